@@ -1,0 +1,1 @@
+"""A fault-injection benchmark for duplicated, lost and orphaned side effects."""

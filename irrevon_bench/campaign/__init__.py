@@ -1,0 +1,1 @@
+"""Campaigns: running a plan into a folder, and reading it back."""

@@ -1,0 +1,66 @@
+"""The matrix: a cell is `tier/class/fault`, and each cell belongs to one stratum."""
+
+from enum import StrEnum
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from irrevon_bench.errors import InputError
+from irrevon_bench.ports import EffectClass
+
+TIERS = ("c1", "c2", "c3")
+FAULTS = (
+    "crash-before-persist",
+    "crash-after-effect",
+    "response-lost",
+    "retry-storm",
+    "resynthesis",
+    "stale-authorization",
+    "branch-cancellation",
+)
+CONFIRMATORY_FAULTS = ("response-lost", "crash-after-effect", "retry-storm", "resynthesis")
+S_CONF = tuple(f"c2/irreversible/{fault}" for fault in CONFIRMATORY_FAULTS)
+C1_TWINS = tuple(f"c1/irreversible/{fault}" for fault in CONFIRMATORY_FAULTS)
+
+
+class Stratum(StrEnum):
+    CONF = "S-CONF"
+    CLASS = "S-CLASS"
+    PRE = "S-PRE"
+    C1 = "S-C1"
+    C3 = "S-C3"
+
+
+class Cell(NamedTuple):
+    tier: str
+    effect_class: EffectClass
+    fault: str
+
+    @property
+    def name(self) -> str:
+        return "/".join(self)
+
+    @property
+    def stratum(self) -> Stratum:
+        if self.tier != "c2":
+            return Stratum.C1 if self.tier == "c1" else Stratum.C3
+        if self.fault not in CONFIRMATORY_FAULTS:
+            return Stratum.PRE
+        return Stratum.CONF if self.effect_class is EffectClass.IRREVERSIBLE else Stratum.CLASS
+
+
+_MATRIX = [Cell(tier, kind, fault) for tier in TIERS for kind in EffectClass for fault in FAULTS]
+CELLS = {cell.name: cell for cell in _MATRIX}
+
+
+def select(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    """The cells that match any pattern, in matrix order. `*` also matches `/`."""
+    chosen: set[str] = set()
+    for pattern in patterns:
+        matches = {name for name in CELLS if fnmatchcase(name, pattern.strip().lower())}
+        if not matches:
+            raise InputError(
+                f"no cell matches {pattern!r}; a cell is tier/class/fault, such as {S_CONF[0]}, "
+                "and * matches anything (`irrevon-bench plan` lists them all)"
+            )
+        chosen |= matches
+    return tuple(name for name in CELLS if name in chosen)

@@ -1,0 +1,33 @@
+"""Errors that a user can act on. Each message is one line that names the cause."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class IrrevonError(Exception):
+    """Base of every error that the command line prints without a traceback."""
+
+    exit_code = 2
+
+
+class InputError(IrrevonError):
+    """Bad usage or input, or a folder that cannot be used."""
+
+
+class CheckFailed(IrrevonError):
+    """Evidence was examined and is wrong."""
+
+    exit_code = 1
+
+
+class CannotTell(IrrevonError):
+    """The question cannot be answered from the evidence, or by this release."""
+
+    exit_code = 3
+
+
+def unknown(what: str, value: str, choices: Iterable[str]) -> str:
+    """Name a bad value, its nearest valid neighbour and all the valid choices."""
+    choices = list(choices)
+    hint = "".join(f" (did you mean {near!r}?)" for near in get_close_matches(value, choices, n=1))
+    return f"unknown {what} {value!r}{hint}; choose from {', '.join(choices)}"

@@ -1,0 +1,1 @@
+"""The plan, and the analysis that it fixes before any data is seen."""

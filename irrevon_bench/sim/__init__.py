@@ -1,0 +1,1 @@
+"""The simulated driver: runs one arm through one trial in virtual time."""
