@@ -1,0 +1,39 @@
+"""Idempotency keys, as card processors keep them.
+
+A key is claimed when execution starts, and then holds whatever that execution answered, errors
+included. Refusals are never stored. Once its window has passed, a key executes afresh.
+"""
+
+from dataclasses import dataclass
+
+from irrevon_bench.ports import Reply, Status
+
+
+@dataclass(slots=True)
+class _Claim:
+    fingerprint: str
+    expires_at_ms: int
+    reply: Reply | None = None  # None while the first request runs
+
+
+class KeyTable:
+    __slots__ = ("_claims", "_window_ms")
+
+    def __init__(self, window_ms: int) -> None:
+        self._window_ms = window_ms
+        self._claims: dict[str, _Claim] = {}
+
+    def claim(self, key: str, fingerprint: str, now_ms: int) -> Reply | None:
+        """Claim the key and return None, or return the answer that an earlier claim dictates."""
+        claim = self._claims.get(key)
+        if claim is None or (claim.reply is not None and now_ms >= claim.expires_at_ms):
+            self._claims[key] = _Claim(fingerprint, now_ms + self._window_ms)
+            return None
+        if claim.reply is None:
+            return Reply(Status.KEY_IN_FLIGHT)
+        if claim.fingerprint != fingerprint:
+            return Reply(Status.KEY_MISMATCH)
+        return Reply(claim.reply.status, claim.reply.effect_id, replayed=True)
+
+    def remember(self, key: str, reply: Reply) -> None:
+        self._claims[key].reply = reply

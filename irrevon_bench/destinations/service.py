@@ -1,0 +1,96 @@
+"""The state machine behind every tier.
+
+A request is first admitted and later executed. The driver decides how much time lies between the two,
+so that requests can overlap. An effect, once committed, stays on the books even if it is undone.
+"""
+
+from dataclasses import dataclass
+
+from irrevon_bench.destinations.keys import KeyTable
+from irrevon_bench.destinations.profile import Profile
+from irrevon_bench.ports import EffectClass, Page, Payload, Record, Reply, Status
+
+
+@dataclass(slots=True)
+class Effect:
+    effect_id: str
+    payload: Payload
+    reference: str | None
+    visible_at_ms: int
+    undone: bool = False
+
+
+class Destination:
+    __slots__ = ("_effect_class", "_first_id", "_keys", "_profile", "effects")
+
+    def __init__(self, profile: Profile, effect_class: EffectClass, first_id: int = 0) -> None:
+        """Ids count up from `first_id`; an arbitrary one keeps them from telling how many came before."""
+        self._profile = profile
+        self._effect_class = effect_class
+        self._first_id = first_id
+        self._keys = None if profile.key_window_ms is None else KeyTable(profile.key_window_ms)
+        self.effects: list[Effect] = []
+
+    def admit(self, payload: Payload, key: str | None, now_ms: int) -> Reply | None:
+        """Answer from the key table, or return None: the request must then be executed and concluded."""
+        if key is None or self._keys is None:
+            return None
+        return self._keys.claim(key, payload.fingerprint, now_ms)
+
+    def execute(
+        self, payload: Payload, reference: str | None, visible_at_ms: int
+    ) -> tuple[Reply, Effect | None]:
+        """Return the reply, and the effect if this request made one."""
+        if self._effect_class is EffectClass.IDEMPOTENT:
+            for effect in self.effects:
+                if _same_target(effect.payload, payload):
+                    return self._acknowledge(effect), None
+        effect = Effect(f"e{self._first_id + len(self.effects)}", payload, reference, visible_at_ms)
+        self.effects.append(effect)
+        return self._acknowledge(effect), effect
+
+    def conclude(self, key: str | None, reply: Reply) -> None:
+        """End an admitted request. Whatever it answers is what its key will replay."""
+        if key is not None and self._keys is not None:
+            self._keys.remember(key, reply)
+
+    def page(self, reference: str | None, cursor: str | None, now_ms: int) -> Page:
+        """One page of a lookup, or of the listing if `reference` is None."""
+        if not (self._profile.can_list if reference is None else self._profile.can_look_up):
+            return Page(Status.NOT_OFFERED)
+        start = 0
+        if cursor is not None:
+            if (position := self._position(cursor)) is None:
+                return Page(Status.NOT_FOUND)
+            start = position + 1
+        deletes = self._effect_class is EffectClass.REVERSIBLE
+        records = [
+            Record(effect.effect_id, effect.payload, effect.reference, offset=effect.undone)
+            for effect in self.effects[start:]
+            if effect.visible_at_ms <= now_ms
+            and (reference is None or effect.reference == reference)
+            and not (effect.undone and deletes)
+        ]
+        size = self._profile.page_size
+        following = records[size - 1].effect_id if len(records) > size else None
+        return Page(Status.OK, tuple(records[:size]), following)
+
+    def compensate(self, effect_id: str) -> Reply:
+        """Delete or offset an effect. Doing so twice changes nothing more."""
+        can_undo = self._effect_class in (EffectClass.REVERSIBLE, EffectClass.COMPENSABLE)
+        if not (can_undo and self._profile.returns_id):
+            return Reply(Status.NOT_OFFERED)
+        if (position := self._position(effect_id)) is None:
+            return Reply(Status.NOT_FOUND)
+        self.effects[position].undone = True
+        return Reply(Status.OK, effect_id)
+
+    def _acknowledge(self, effect: Effect) -> Reply:
+        return Reply(Status.CREATED, effect.effect_id) if self._profile.returns_id else Reply(Status.ACCEPTED)
+
+    def _position(self, effect_id: str) -> int | None:
+        return next((i for i, effect in enumerate(self.effects) if effect.effect_id == effect_id), None)
+
+
+def _same_target(a: Payload, b: Payload) -> bool:
+    return a.effect_type == b.effect_type and a.business_ids == b.business_ids
