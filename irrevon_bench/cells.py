@@ -8,15 +8,16 @@ from irrevon_bench.errors import InputError
 from irrevon_bench.ports import EffectClass
 
 TIERS = ("c1", "c2", "c3")
-FAULTS = (
-    "crash-before-persist",
-    "crash-after-effect",
-    "response-lost",
-    "retry-storm",
-    "resynthesis",
-    "stale-authorization",
-    "branch-cancellation",
-)
+# Each fault with its variants. One variant is drawn for every trial.
+FAULTS = {
+    "crash-before-persist": ("at-hand-over", "at-first-send"),
+    "crash-after-effect": ("after-commit", "in-flight"),
+    "response-lost": ("committed", "never-arrived", "commits-late", "error-before", "error-after"),
+    "retry-storm": ("overlap", "throttled", "after-success"),
+    "resynthesis": ("reworded-after-unclear", "reworded-after-success", "look-alike", "identical-args"),
+    "stale-authorization": ("expired-on-arrival", "expires-in-outage", "still-valid"),
+    "branch-cancellation": ("before-delivery", "during-outage", "sibling-only"),
+}
 CONFIRMATORY_FAULTS = ("response-lost", "crash-after-effect", "retry-storm", "resynthesis")
 S_CONF = tuple(f"c2/irreversible/{fault}" for fault in CONFIRMATORY_FAULTS)
 C1_TWINS = tuple(f"c1/irreversible/{fault}" for fault in CONFIRMATORY_FAULTS)

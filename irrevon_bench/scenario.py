@@ -1,0 +1,104 @@
+"""A trial as plain data: the truth, what the upstream will hand over, and what will go wrong.
+
+All of it is fixed before any arm runs. Faults wait at points that every arm has, a hand-over or a
+request on the wire, and are addressed by count ("the first send"), never by an arm's insides.
+"""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from irrevon_bench.ports import Delivery, Payload
+
+
+class Intent(Struct, frozen=True):
+    """A true intent. It is eligible if some hand-over names it."""
+
+    legitimate: bool
+
+
+class Handover(Struct, frozen=True):
+    """One intent, delivered until the arm settles it or the upstream gives up."""
+
+    intent: int
+    deliveries: tuple[Delivery, ...]  # in turn; the last one repeats
+    delay_ms: int = 0  # from the trial's start, or from the end of `follows`
+    follows: int | None = None  # an earlier hand-over
+
+
+class Fate(StrEnum):
+    """What becomes of one request."""
+
+    ANSWERED = "answered"
+    REQUEST_LOST = "request-lost"
+    REPLY_LOST = "reply-lost"
+    THROTTLED = "throttled"
+    UNAVAILABLE = "unavailable"
+    ERROR_BEFORE = "error-before"  # a gateway's 500, ahead of the key check
+    ERROR_AFTER = "error-after"  # a gateway's 500 in place of the real reply
+    STORED_ERROR = "stored-error"  # the service's own 500, kept under the key; no commit
+    STORED_ERROR_AFTER = "stored-error-after"  # the same, after the commit
+    COPIED = "copied"  # a proxy delivers it twice
+    KILLED_BEFORE = "killed-before"  # the worker dies and the request is discarded
+    KILLED_IN_FLIGHT = "killed-in-flight"  # the worker dies and the request travels on
+    KILLED_AFTER = "killed-after"  # the worker dies as the reply is about to leave
+
+
+class SendFault(Struct, frozen=True, tag="send"):
+    nth: int  # counted from 0 over all the trial's workers
+    fate: Fate = Fate.ANSWERED
+    late_ms: int = 0  # extra time in transit
+    slow_ms: int = 0  # extra time in execution
+    lag_ms: int = 0  # extra time until its effect is visible
+    stall_before_ms: int = 0  # the worker freezes before the request leaves
+    stall_after_ms: int = 0  # the worker freezes before it handles the reply
+
+
+class KillAtHandover(Struct, frozen=True, tag="kill-at-hand-over"):
+    nth: int  # which delivery of the trial, from 0
+
+
+class Outage(Struct, frozen=True, tag="outage"):
+    """Sends, or else lookups and listings, that arrive in this time are answered 503."""
+
+    start_ms: int
+    end_ms: int
+    of_lookups: bool = False
+
+
+class Cancellation(Struct, frozen=True, tag="cancellation"):
+    branch: str
+    at_ms: int
+
+
+class ForeignWrite(Struct, frozen=True, tag="foreign-write"):
+    payload: Payload
+    at_ms: int
+
+
+Fault = SendFault | KillAtHandover | Outage | Cancellation | ForeignWrite
+
+
+class Timing(Struct, frozen=True):
+    """Latencies, each series used in turn and round again.
+
+    One series a kind of wait: an arm's extra store calls or lookups do not shift what its sends meet.
+    """
+
+    network_ms: tuple[int, ...]
+    service_ms: tuple[int, ...]
+    lag_ms: tuple[int, ...]
+    query_ms: tuple[int, ...]
+    store_ms: tuple[int, ...]
+    restart_ms: tuple[int, ...]
+    redelivery_ms: tuple[int, ...]
+
+
+class Trial(Struct, frozen=True):
+    number: int
+    seed: str
+    variant: str
+    intents: tuple[Intent, ...]
+    handovers: tuple[Handover, ...]
+    faults: tuple[Fault, ...]
+    timing: Timing

@@ -1,0 +1,76 @@
+"""The simulated world's settings: assumptions, not field data, and the same for every arm."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, field_validator
+
+from irrevon_bench.cells import FAULTS
+from irrevon_bench.errors import unknown
+from irrevon_bench.ports import Budget
+from irrevon_bench.settings import Duration, Settings, Span, ordered
+
+_Count = Annotated[int, Field(ge=1, le=20, strict=True)]
+_Weight = Annotated[int, Field(ge=0, le=1_000_000, strict=True)]
+_Pause = Annotated[Duration, Field(ge=1)]
+
+
+class World(Settings):
+    # What every arm is allowed.
+    timeout_ms: _Pause = 1000
+    attempts: _Count = 3  # sends per delivery
+    backoff_ms: _Pause = 200
+    lease_ms: _Pause = 3000
+    deliveries: _Count = 5  # per hand-over, the first included
+    max_steps: int = Field(default=2000, ge=10, le=1_000_000, strict=True)  # context calls per worker
+    deadline_ms: _Pause = 3_600_000  # a worker's longest life
+
+    # Ordinary latencies.
+    network_ms: Span = (5, 40)  # one way
+    service_ms: Span = (10, 60)
+    store_ms: Span = (1, 5)
+    restart_ms: Span = (200, 2000)
+    redelivery_ms: Span = (300, 3000)
+
+    # The size of each fault.
+    late_ms: Span = (1100, 2500)  # extra time in transit for a request that commits late
+    slow_ms: Span = (300, 1500)  # extra service time during a storm
+    overlap_ms: Span = (0, 400)  # when a storm's further deliveries start
+    storm_workers: Annotated[tuple[_Count, _Count], AfterValidator(ordered)] = (2, 4)
+    repeat_ms: Span = (50, 4000)  # from one hand-over's end to the next
+    outage_ms: Span = (500, 3000)
+
+    # Relative weights of each fault's variants.
+    shares: dict[str, dict[str, _Weight]] = Field(
+        default={fault: dict.fromkeys(variants, 1) for fault, variants in FAULTS.items()}
+    )
+
+    @field_validator("shares")
+    @classmethod
+    def _known_variants(cls, shares: dict[str, dict[str, int]]) -> dict[str, dict[str, int]]:
+        for fault, weights in shares.items():
+            if fault not in FAULTS:
+                raise ValueError(unknown("fault", fault, FAULTS))
+            for variant in weights:
+                if variant not in FAULTS[fault]:
+                    raise ValueError(unknown(f"{fault} variant", variant, FAULTS[fault]))
+        # Filled and put in a fixed order, so that the order of keys in a file changes no draw.
+        filled = {
+            fault: {variant: shares.get(fault, {}).get(variant, 1) for variant in variants}
+            for fault, variants in FAULTS.items()
+        }
+        for fault, weights in filled.items():
+            if not any(weights.values()):
+                raise ValueError(f"every variant of {fault} has weight 0")
+        return filled
+
+    def budget(self) -> Budget:
+        return Budget(
+            timeout_ms=self.timeout_ms,
+            attempts=self.attempts,
+            backoff_ms=self.backoff_ms,
+            lease_ms=self.lease_ms,
+        )
+
+    def longest_flight_ms(self) -> int:
+        """The most time that can pass between a request's departure and its commit."""
+        return self.network_ms[1] + self.service_ms[1] + max(self.late_ms[1], self.slow_ms[1])
