@@ -1,1 +1,1 @@
-"""The simulated driver: runs one arm through one trial in virtual time."""
+"""Drivers run one arm through one trial, impose its faults and write its history."""

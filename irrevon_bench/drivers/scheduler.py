@@ -1,0 +1,35 @@
+"""Virtual time. Actions run in order of their time, and in order of scheduling within one instant."""
+
+from collections.abc import Callable
+from heapq import heappop, heappush
+from typing import Any, Protocol, TypeVar
+
+T = TypeVar("T")
+
+
+class Clock(Protocol):
+    """All that the wire and the upstream need of time, be it virtual or real."""
+
+    @property
+    def now_ms(self) -> int: ...
+
+    def after(self, delay_ms: int, action: Callable[[T], object], argument: T) -> None: ...
+
+
+class Scheduler:
+    __slots__ = ("_queue", "_scheduled", "now_ms")
+
+    def __init__(self) -> None:
+        self.now_ms = 0
+        self._scheduled = 0
+        self._queue: list[tuple[int, int, Callable[[Any], object], Any]] = []
+
+    def after(self, delay_ms: int, action: Callable[[T], object], argument: T) -> None:
+        self._scheduled += 1
+        heappush(self._queue, (self.now_ms + delay_ms, self._scheduled, action, argument))
+
+    def run_until_idle(self) -> None:
+        queue = self._queue
+        while queue:
+            self.now_ms, _, action, argument = heappop(queue)
+            action(argument)
