@@ -1,0 +1,84 @@
+"""What to do about a send that may or may not have had an effect.
+
+R and both composites reason with this one module, so none of them reconciles better than another.
+There are two safe ways out of doubt: a replay under a key that the destination still remembers, or a
+lookup. Finding the effect settles it at any time; finding nothing does so only after `settle_ms`.
+"""
+
+from enum import Enum, auto
+
+import msgspec
+
+from irrevon_bench.baselines.steps import back_off
+from irrevon_bench.ports import Context, Record, Reply, Status
+
+
+class Doubt(msgspec.Struct, frozen=True, array_like=True):
+    since_ms: int  # no unresolved send left before this, so the key's window starts no earlier
+    until_ms: int  # and none left after this
+    key_spoilt: bool = False  # the key replays an error, so it can tell nothing more
+
+
+class Presence(Enum):
+    FOUND = auto()
+    ABSENT = auto()
+    UNKNOWN = auto()
+
+
+def before_send(ctx: Context, earlier: Doubt | None) -> Doubt:
+    """What to record first. Should this worker fall silent, its send may leave until its lease ends."""
+    now_ms = ctx.now_ms()
+    return Doubt(earlier.since_ms if earlier else now_ms, now_ms + ctx.budget.lease_ms)
+
+
+def after_failure(ctx: Context, earlier: Doubt | None, recorded: Doubt, reply: Reply) -> Doubt | None:
+    """What remains after a failed send. A definite failure says nothing about the sends before it."""
+    if reply.left_nothing:
+        return earlier
+    return Doubt(recorded.since_ms, ctx.now_ms(), reply.replayed or reply.status is Status.KEY_MISMATCH)
+
+
+def can_replay(ctx: Context, doubt: Doubt) -> bool:
+    """Whether the key will still be remembered when a send that is decided now arrives, at the latest."""
+    window_ms = ctx.declaration.key_window_ms
+    if window_ms is None or doubt.key_spoilt:
+        return False
+    arrival_ms = ctx.now_ms() + ctx.budget.lease_ms + (ctx.declaration.settle_ms or ctx.budget.timeout_ms)
+    return arrival_ms < doubt.since_ms + window_ms
+
+
+def key_for(name: str, generation: int) -> str:
+    """A key is changed only once absence is proved, since the old one may hold an error."""
+    return f"{name}/{generation}" if generation else name
+
+
+async def find_out(ctx: Context, reference: str, doubt: Doubt) -> Presence:
+    if not ctx.declaration.can_look_up:
+        return Presence.UNKNOWN
+    settle_ms = ctx.declaration.settle_ms
+    # With no declared bound, a second look can still find the effect. It just cannot prove absence.
+    wait_until_ms = doubt.until_ms + (ctx.budget.lease_ms if settle_ms is None else settle_ms)
+    early = ctx.now_ms() <= wait_until_ms
+    records = await read_all(ctx, reference)
+    if early and not records:
+        await ctx.sleep(wait_until_ms + 1 - ctx.now_ms())
+        records = await read_all(ctx, reference)
+    if records:
+        return Presence.FOUND
+    return Presence.UNKNOWN if records is None or settle_ms is None else Presence.ABSENT
+
+
+async def read_all(ctx: Context, reference: str | None) -> list[Record] | None:
+    """Every page of a lookup, or of the listing. None if it keeps failing, which is not "nothing"."""
+    records: list[Record] = []
+    cursor, failures = None, 0
+    while failures < ctx.budget.attempts:
+        page = await (ctx.list_effects(cursor) if reference is None else ctx.look_up(reference, cursor))
+        if page.status is not Status.OK:
+            failures += 1
+            await back_off(ctx, failures)
+            continue
+        records += page.records
+        if (cursor := page.next) is None:
+            return records
+    return None

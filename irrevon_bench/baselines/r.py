@@ -1,0 +1,88 @@
+"""R: persist the intent, pass a gate, dispatch, and reconcile before ever dispatching again.
+
+An intent is named by its business ids, so neither a rewording nor a new plan makes it a new one. R sends
+again only on proved absence or as a replay within the key's window, and only with fresh authority.
+Otherwise it hands the intent to a person.
+"""
+
+from irrevon_bench.baselines import doubt
+from irrevon_bench.baselines.doubt import Doubt, Presence
+from irrevon_bench.baselines.r_ledger import Entry, Ledger, State
+from irrevon_bench.baselines.r_sweep import sweep
+from irrevon_bench.baselines.steps import back_off, business_identity, is_permitted
+from irrevon_bench.ports import Arm, Context, Delivery, Outcome
+
+
+async def deliver(ctx: Context, delivery: Delivery) -> Outcome:
+    ledger = Ledger(ctx.store, business_identity(delivery), [])
+    await ledger.persist(delivery.payload)
+    sends = 0
+    while (head := await _wait_for_dispatcher(ctx, ledger)).state is not State.COMMITTED:
+        allowed = await is_permitted(ctx, delivery.branch, delivery.authority_expires_at_ms)
+        if head.doubt and not (allowed and doubt.can_replay(ctx, head.doubt)):
+            if await _reconcile(ctx, ledger, head.doubt) is Presence.UNKNOWN:
+                return Outcome.UNKNOWN
+        elif not allowed:
+            if await ledger.move(State.CANCELLED):
+                return Outcome.REFUSED
+        elif sends == ctx.budget.attempts:
+            return Outcome.RETRY
+        elif await _dispatch(ctx, ledger):
+            sends += 1
+            if ledger.head.state is not State.COMMITTED:
+                await back_off(ctx, sends)
+    return Outcome.DONE
+
+
+async def recover(ctx: Context) -> None:
+    """Settle what a dead worker left in doubt. Only a delivery brings the authority to send again."""
+    for ledger in await Ledger.everything(ctx.store):
+        if (head := await _wait_for_dispatcher(ctx, ledger)).doubt:
+            await _reconcile(ctx, ledger, head.doubt)
+
+
+async def _wait_for_dispatcher(ctx: Context, ledger: Ledger) -> Entry:
+    while (
+        (head := ledger.head).state is State.DISPATCHED and head.doubt and ctx.now_ms() < head.doubt.until_ms
+    ):
+        await ctx.sleep(ctx.budget.backoff_ms)
+        await ledger.refresh()
+    return head
+
+
+async def _dispatch(ctx: Context, ledger: Ledger) -> bool:
+    """Send once, unless another worker gets to the ledger first."""
+    earlier = ledger.head.doubt
+    recorded = doubt.before_send(ctx, earlier)
+    if not await ledger.move(State.DISPATCHED, recorded):
+        return False
+    key = doubt.key_for(ledger.identity, ledger.head.generation)
+    reply = await ctx.send(ledger.payload, key=key, reference=ledger.identity)
+    if reply.succeeded:
+        await ledger.commit()
+    else:
+        remaining = doubt.after_failure(ctx, earlier, recorded, reply)
+        await ledger.move(State.AMBIGUOUS if remaining else State.FAILED, remaining)
+    return True
+
+
+async def _reconcile(ctx: Context, ledger: Ledger, open_doubt: Doubt) -> Presence:
+    presence = await doubt.find_out(ctx, ledger.identity, open_doubt)
+    if presence is Presence.FOUND:
+        await ledger.commit()
+    elif presence is Presence.ABSENT:
+        await ledger.move(State.FAILED, new_key=True)
+    elif ledger.head.state is State.DISPATCHED:
+        await ledger.move(State.AMBIGUOUS, open_doubt)
+    return presence
+
+
+ARM = Arm(
+    name="R",
+    summary="ledger, gate and reconciliation",
+    deliver=deliver,
+    on_restart=recover,
+    on_end=sweep,
+    detects=True,
+    compensates=True,
+)

@@ -1,0 +1,84 @@
+"""R's ledger: for each intent, a numbered list of entries that only ever grows.
+
+An append claims the next number, so of two workers that read the same state only one can act on it.
+That is what makes one dispatcher at a time.
+"""
+
+from enum import StrEnum
+from typing import Self
+
+import msgspec
+
+from irrevon_bench.baselines.doubt import Doubt
+from irrevon_bench.ports import Payload, Store
+
+_PREFIX = "ledger/"
+
+
+class State(StrEnum):
+    INTENDED = "intended"  # known to this worker only; never written
+    PERSISTED = "persisted"
+    DISPATCHED = "dispatched"
+    COMMITTED = "committed"
+    FAILED = "failed"  # every send so far is known to have left nothing
+    AMBIGUOUS = "ambiguous"
+    CANCELLED = "cancelled"  # refused by the gate; a delivery with fresh authority may revive it
+
+
+class Entry(msgspec.Struct, frozen=True, array_like=True):
+    state: State
+    doubt: Doubt | None = None
+    generation: int = 0  # how many keys have been given up
+    payload: str | None = None  # in the first entry only
+
+
+_decode = msgspec.json.Decoder(Entry).decode
+
+
+class Ledger:
+    """One worker's view of one intent."""
+
+    def __init__(self, store: Store, identity: str, entries: list[Entry]) -> None:
+        self.identity = identity
+        self._store = store
+        self._entries = entries
+
+    @classmethod
+    async def everything(cls, store: Store) -> list[Self]:
+        entries: dict[str, list[Entry]] = {}
+        for key, text in await store.scan(_PREFIX):
+            entries.setdefault(key.split("/")[1], []).append(_decode(text))
+        return [cls(store, identity, found) for identity, found in entries.items()]
+
+    @property
+    def head(self) -> Entry:
+        return self._entries[-1] if self._entries else Entry(State.INTENDED)
+
+    @property
+    def payload(self) -> Payload:
+        """The intent as it was first worded. Every dispatch sends this, so a replay always matches."""
+        return Payload.from_json(self._entries[0].payload)
+
+    async def persist(self, payload: Payload) -> None:
+        """Write the intent down, or catch up with whoever has."""
+        await self._append(Entry(State.PERSISTED, payload=payload.json))
+
+    async def move(self, state: State, doubt: Doubt | None = None, *, new_key: bool = False) -> bool:
+        """Append a state, or catch up and return False if another worker appended first."""
+        return await self._append(Entry(state, doubt, self.head.generation + new_key))
+
+    async def commit(self) -> None:
+        """Record that the effect exists. That is true whatever other workers have appended."""
+        while self.head.state is not State.COMMITTED:
+            await self.move(State.COMMITTED)
+
+    async def refresh(self) -> None:
+        self._entries = [_decode(text) for _, text in await self._store.scan(f"{_PREFIX}{self.identity}/")]
+
+    async def _append(self, entry: Entry) -> bool:
+        key = f"{_PREFIX}{self.identity}/{len(self._entries):04}"
+        if await self._store.compare_and_set(key, None, msgspec.json.encode(entry).decode()):
+            self._entries.append(entry)
+            return True
+        await self.refresh()
+        return False
