@@ -147,3 +147,10 @@ def test_an_absent_or_oversized_file_is_refused(tmp_path):
         file.truncate(MAX_BYTES + 1)
     with pytest.raises(InputError, match="larger than 32 MiB"):
         read_counts(path)
+
+
+def test_a_misspelt_status_column_is_not_ignored(tmp_path):
+    path = tmp_path / "counts.csv"
+    path.write_text("arm,cell,seed,eligible,legitimate,effects,duplicates,orphans,lost,satus\n")
+    with pytest.raises(InputError, match="'satus' meant to be 'status'"):
+        read_counts(path)

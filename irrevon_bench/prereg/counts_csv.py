@@ -8,6 +8,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 
@@ -108,6 +109,9 @@ def _check_header(header: list[str], place: str) -> None:
         )
     if repeated := [name for name in _KNOWN_COLUMNS if header.count(name) > 1]:
         raise InputError(f"{place}: more than one column is named {', '.join(repeated)}")
+    # Ignored as an extra column, it would let every INVALID row pass for a valid one.
+    if "status" not in header and (near := get_close_matches("status", header, n=1, cutoff=0.7)):
+        raise InputError(f"{place}: is column {near[0]!r} meant to be 'status'? Rename it, either way")
 
 
 def _by_column(header: list[str], fields: list[str]) -> dict[str, str]:
