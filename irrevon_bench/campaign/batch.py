@@ -1,0 +1,55 @@
+"""The unit of work: one cell and seed, for several arms. The trials are built once and met by all."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from irrevon_bench.baselines import ARMS
+from irrevon_bench.campaign.blocks import BlockWriter
+from irrevon_bench.cells import CELLS
+from irrevon_bench.drivers.simulated import simulate
+from irrevon_bench.drivers.watchdog import watchdog
+from irrevon_bench.fixtures.build import build_trial
+from irrevon_bench.oracle.judge import Invalid, Judge
+from irrevon_bench.oracle.tally import Tally
+from irrevon_bench.prereg.plan import Plan, Run
+from irrevon_bench.scenario import Trial
+
+
+class Result(NamedTuple):
+    run: Run
+    seed: str  # the one that was really used
+    events: str
+    block: bytes
+    tally: Tally
+    invalid: Invalid | None
+
+
+def trials_of(plan: Plan, run: Run) -> Iterator[Trial]:
+    cell, seed = CELLS[run.cell], plan.seed_of(run)
+    for number in range(plan.trials_in(run.cell)):
+        yield build_trial(cell.fault, seed, number, plan.world, plan.destinations.of(cell.tier))
+
+
+def execute(canonical_plan: str, runs: list[Run]) -> list[Result]:
+    """Simulate, score and pack runs that differ only in their arm. It touches no file."""
+    plan = _parsed(canonical_plan)
+    cell, seed = CELLS[runs[0].cell], plan.seed_of(runs[0])
+    profile = plan.destinations.of(cell.tier)
+    declaration = profile.declare(cell.tier, cell.effect_class)
+    lanes = [(ARMS[run.arm], Judge(), BlockWriter(run, seed)) for run in runs]
+    with watchdog.watching():
+        for trial in trials_of(plan, runs[0]):
+            for arm, judge, block in lanes:
+                history = simulate(arm, trial, plan.world, profile, declaration)
+                judge.add(history)
+                block.add(history)
+    return [
+        Result(run, seed, *block.seal(), judge.tally, judge.invalid)
+        for run, (_, judge, block) in zip(runs, lanes, strict=True)
+    ]
+
+
+@lru_cache(maxsize=4)
+def _parsed(canonical_plan: str) -> Plan:
+    return Plan.model_validate_json(canonical_plan)

@@ -1,0 +1,62 @@
+"""What a campaign's store holds, in order: `Opened`, then attempts as they start and end, then `Closed`."""
+
+import platform
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+from msgspec import Struct
+
+from irrevon_bench.oracle.judge import Invalid
+from irrevon_bench.oracle.tally import Tally
+from irrevon_bench.prereg.plan import Run
+from irrevon_bench.version import RELEASE
+
+# A run that a harness fault makes INVALID is tried again twice. Interruptions do not count.
+MAX_FAULTY_ATTEMPTS = 3
+
+
+class Opened(Struct, frozen=True, tag="opened"):
+    plan: str  # canonical JSON, exactly as it enters the digest
+    engine: int
+    release: str
+
+
+class Launched(Struct, frozen=True, tag="launched"):
+    """A process takes the campaign up. This stays out of the digest."""
+
+    at: str
+    environment: dict[str, str]
+
+
+class Started(Struct, frozen=True, tag="started"):
+    run: Run
+    attempt: int  # from 1
+
+
+class Finished(Struct, frozen=True, tag="finished", omit_defaults=True):
+    """An attempt's result. Its events are the block stored beside this record."""
+
+    run: Run
+    attempt: int
+    seed: str
+    events: str | None = None  # SHA-256 of the uncompressed block; None if it was interrupted
+    tally: Tally | None = None  # None unless it is valid
+    invalid: Invalid | None = None
+
+
+class Closed(Struct, frozen=True, tag="closed"):
+    at: str
+    digest: str
+
+
+Record = Opened | Launched | Started | Finished | Closed
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def environment() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("msgspec", "numpy", "scipy", "sqlalchemy", "zstandard")}
+    python = f"{platform.python_implementation()} {platform.python_version()}"
+    return {"irrevon-bench": RELEASE, "python": python, "platform": platform.platform(), **libraries}

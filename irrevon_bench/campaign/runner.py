@@ -1,0 +1,86 @@
+"""Runs a plan into a folder, or whatever of it is still to run.
+
+An attempt is on record before it starts. Whoever finds one that never ended marks it INVALID and runs
+it again, so there is one way to recover, be it from Ctrl-C, SIGKILL or a full disk.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import closing
+from itertools import groupby
+from pathlib import Path
+
+from irrevon_bench.campaign.batch import Result, execute
+from irrevon_bench.campaign.lock import exclusive
+from irrevon_bench.campaign.pool import executor
+from irrevon_bench.campaign.records import Closed, Finished, Launched, Opened, Started, environment, now
+from irrevon_bench.campaign.state import Campaign
+from irrevon_bench.campaign.store import Store
+from irrevon_bench.errors import CannotTell, InputError
+from irrevon_bench.oracle.judge import Invalid, Reason
+from irrevon_bench.prereg.plan import Plan, Run, describe
+from irrevon_bench.version import ENGINE, RELEASE
+
+Progress = Callable[[int], None]
+
+
+def run_campaign(plan: Plan, folder: Path, jobs: int = 1, progress: Progress = lambda trials: None) -> None:
+    """`progress` is told how many trials are stored. A finished campaign is left as it is."""
+    with exclusive(folder), closing(Store(folder, create=True)) as store:
+        if next(store.read(), None) is None:
+            store.append([(Opened(plan.canonical(), ENGINE, RELEASE), None)])
+        campaign = Campaign(store)
+        if differences := campaign.plan.differences(plan):
+            raise InputError(
+                f"{folder} holds a campaign with another plan ({describe(differences)}); choose another --out"
+            )
+        if campaign.closed is None:
+            require_engine(campaign)
+            _complete(campaign, jobs, progress)
+
+
+def require_engine(campaign: Campaign) -> None:
+    opened = campaign.opened
+    if opened.engine != ENGINE:
+        raise CannotTell(
+            f"{campaign.folder} was made by engine {opened.engine} and this is engine {ENGINE}, which would "
+            f"give other events; install irrevon-bench {opened.release}"
+        )
+
+
+def _complete(campaign: Campaign, jobs: int, progress: Progress) -> None:
+    interrupted = Invalid(Reason.INTERRUPTED, "the process ended before the run did")
+    abandoned = [
+        Finished(run, attempt, campaign.plan.seed_of(run), invalid=interrupted)
+        for run, attempt in campaign.unfinished.items()
+    ]
+    campaign.append([(Launched(now(), environment()), None), *((result, None) for result in abandoned)])
+    progress(campaign.trials)
+    with executor(jobs) as pool:
+        # A later pass finds only the runs that came out INVALID and may be tried again.
+        while any(map(campaign.is_due, campaign.plan.runs())):
+            for results in _one_pass(campaign, pool, in_flight=1 if jobs == 1 else 2 * jobs):
+                campaign.append((_finished(campaign, result), result.block) for result in results)
+                progress(campaign.trials)
+    campaign.append([(Closed(now(), campaign.digest()), None)])
+
+
+def _one_pass(campaign: Campaign, pool: Executor, in_flight: int) -> Iterator[list[Result]]:
+    running: set[Future[list[Result]]] = set()
+    due = filter(campaign.is_due, campaign.plan.runs())
+    for _, group in groupby(due, key=lambda run: (run.cell, run.replicate)):
+        batch: list[Run] = list(group)
+        campaign.append((Started(run, campaign.attempts[run] + 1), None) for run in batch)
+        running.add(pool.submit(execute, campaign.opened.plan, batch))
+        if len(running) >= in_flight:
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            yield from (future.result() for future in done)
+    yield from (future.result() for future in running)
+
+
+def _finished(campaign: Campaign, result: Result) -> Finished:
+    invalid, planned = result.invalid, campaign.plan.seed_of(result.run)
+    if result.seed != planned:
+        invalid = Invalid(Reason.SEED_MISMATCH, f"ran on {result.seed}, planned {planned}")
+    tally = None if invalid else result.tally
+    return Finished(result.run, campaign.attempts[result.run], result.seed, result.events, tally, invalid)

@@ -1,0 +1,115 @@
+"""A campaign as its records tell it: a fold over the store, for the runner and for every reader."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from hashlib import sha256
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from irrevon_bench.campaign import blocks
+from irrevon_bench.campaign.records import (
+    MAX_FAULTY_ATTEMPTS,
+    Closed,
+    Finished,
+    Launched,
+    Opened,
+    Record,
+    Started,
+)
+from irrevon_bench.campaign.store import Store
+from irrevon_bench.errors import CheckFailed, InputError
+from irrevon_bench.oracle.judge import Reason
+from irrevon_bench.prereg.plan import Plan, Run
+
+
+class Campaign:
+    """Loading checks the hash chain. Blocks are checked as they are read."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.folder = store.path.parent
+        self.launches: list[Launched] = []
+        self.attempts: Counter[Run] = Counter()
+        self.unfinished: dict[Run, int] = {}  # the attempt that has started and not ended
+        self.valid: dict[Run, str] = {}  # the hash of its events
+        self.invalid: list[Finished] = []
+        self.trials = 0  # in valid runs
+        self.closed: Closed | None = None
+        self._faulty: Counter[Run] = Counter()
+
+        records = store.read()
+        if (first := next(records, None)) is None:
+            raise InputError(f"{self.folder} holds no campaign yet: it was stopped before it began")
+        self.length, opened, self.head = first
+        if not isinstance(opened, Opened):
+            raise CheckFailed(f"{store.path}: the first record does not open a campaign")
+        self.opened = opened
+        try:
+            self.plan = Plan.model_validate_json(opened.plan)
+        except ValidationError as error:
+            raise CheckFailed(f"{store.path}: its plan is invalid: {error.errors()[0]['msg']}") from None
+        self._apply(records)
+
+    @property
+    def evidence(self) -> str:
+        return "pilot"
+
+    def append(self, items: Iterable[tuple[Record, bytes | None]]) -> None:
+        self._apply(self.store.append(items))
+
+    def is_due(self, run: Run) -> bool:
+        return run not in self.valid and self._faulty[run] < MAX_FAULTY_ATTEMPTS
+
+    def given_up(self) -> list[Run]:
+        """The runs whose every allowed attempt was INVALID. Their slots stay empty."""
+        return [run for run in self._faulty if run not in self.valid and not self.is_due(run)]
+
+    def digest(self) -> str:
+        """Covers the plan and the valid runs' events: not their order, their attempts or the machine."""
+        lines = [self.opened.plan, *(self.valid[run] for run in sorted(self.valid))]
+        return sha256("\n".join(lines).encode()).hexdigest()
+
+    def results(self) -> Iterator[tuple[int, Finished]]:
+        """Every finished attempt with its record number, read afresh so that none is kept in memory."""
+        for number, record, _ in self.store.read():
+            if isinstance(record, Finished) and number <= self.length:
+                yield number, record
+
+    def block(self, number: int, result: Finished) -> bytes | None:
+        """The text of an attempt's events, or None if it was interrupted."""
+        if result.events is None:
+            return None
+        return blocks.unpack(self.store.block(number), result.run, result.seed, result.events)
+
+    def _apply(self, records: Iterable[tuple[int, Record, str]]) -> None:
+        for self.length, record, self.head in records:
+            if self.closed is not None or isinstance(record, Opened):
+                raise CheckFailed(f"{self.store.path}: record {self.length} lies outside the campaign")
+            if isinstance(record, Started):
+                self.attempts[record.run] += 1
+                self.unfinished[record.run] = record.attempt
+            elif isinstance(record, Finished):
+                self._finish(record)
+            elif isinstance(record, Launched):
+                self.launches.append(record)
+            else:
+                self.closed = record
+
+    def _finish(self, result: Finished) -> None:
+        self.unfinished.pop(result.run, None)
+        if result.invalid is not None:
+            self.invalid.append(result)
+            self._faulty[result.run] += result.invalid.reason is not Reason.INTERRUPTED
+        elif result.events is None or result.tally is None:
+            raise CheckFailed(f"{self.store.path}: {result.run} is called valid but has no evidence")
+        else:
+            self.valid[result.run] = result.events
+            self.trials += result.tally.trials
+
+
+@contextmanager
+def open_campaign(folder: Path) -> Iterator[Campaign]:
+    with closing(Store(folder)) as store:
+        yield Campaign(store)

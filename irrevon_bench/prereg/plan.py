@@ -1,0 +1,137 @@
+"""The plan: everything that decides a campaign's events and its verdict, and nothing else.
+
+A `Plan` is always resolved: patterns are expanded, names are spelt and ordered one way, and defaults
+are filled in. Two plans that mean the same are therefore equal and have the same digest.
+"""
+
+import json
+from collections.abc import Iterator
+from hashlib import sha256
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import Field, field_validator
+
+from irrevon_bench.cells import C1_TWINS, CELLS, S_CONF, TIERS, select
+from irrevon_bench.destinations.profile import Profiles
+from irrevon_bench.draws import run_seed
+from irrevon_bench.errors import InputError, unknown
+from irrevon_bench.prereg.rules import Rules
+from irrevon_bench.settings import Settings
+from irrevon_bench.world import World
+
+LADDER = ("B0", "B1", "B2", "B3", "B4", "B5", "B6", "B7", "B5+B3+B6", "R", "send-once", "tuned-composite")
+
+_Trials = Annotated[int, Field(ge=1, le=20_000, strict=True)]
+
+
+class Run(NamedTuple):
+    arm: str
+    cell: str
+    replicate: int
+
+    def __str__(self) -> str:
+        return f"{self.arm} in {self.cell}, seed {self.replicate}"
+
+
+class Plan(Settings):
+    format: Literal[1] = 1
+    master_seed: str = Field(default="development", pattern=r"^[ -~]{1,200}$")
+    seeds: int = Field(default=10, ge=1, le=1000, strict=True)
+    trials: _Trials = 24  # per run
+    confirmatory_trials: _Trials = 160  # per run, in the S-CONF cells and their C1 twins
+    arms: tuple[str, ...] = Field(default=LADDER, min_length=1)
+    cells: tuple[str, ...] = Field(default=tuple(CELLS), min_length=1)
+    analysis: Rules = Rules()
+    world: World = World()
+    destinations: Profiles = Profiles()
+
+    @field_validator("arms")
+    @classmethod
+    def _known_arms(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        chosen = set(map(arm_name, names))
+        return tuple(name for name in LADDER if name in chosen)
+
+    @field_validator("cells")
+    @classmethod
+    def _matching_cells(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        try:
+            return select(patterns)
+        except InputError as error:
+            raise ValueError(str(error)) from None
+
+    @field_validator("analysis")
+    @classmethod
+    def _known_rivals(cls, rules: Rules) -> Rules:
+        roles = "system", "primary_comparator", "secondary_comparator"
+        return rules.model_copy(update={role: arm_name(getattr(rules, role)) for role in roles})
+
+    def trials_in(self, cell: str) -> int:
+        return self.confirmatory_trials if cell in S_CONF or cell in C1_TWINS else self.trials
+
+    def total_trials(self) -> int:
+        return self.seeds * len(self.arms) * sum(map(self.trials_in, self.cells))
+
+    def total_runs(self) -> int:
+        return self.seeds * len(self.arms) * len(self.cells)
+
+    def runs(self) -> Iterator[Run]:
+        """In the order in which they start."""
+        for replicate in range(self.seeds):
+            for cell in self.cells:
+                for arm in self.arms:
+                    yield Run(arm, cell, replicate)
+
+    def seed_of(self, run: Run) -> str:
+        return run_seed(self.master_seed, run.cell, run.replicate)
+
+    def canonical(self) -> str:
+        return json.dumps(self.model_dump(mode="json"), sort_keys=True, separators=(",", ":"))
+
+    def digest(self) -> str:
+        return sha256(self.canonical().encode()).hexdigest()
+
+    def differences(self, other: "Plan") -> dict[str, tuple[Any, Any]]:
+        """Each setting that differs, by its dotted key, with this plan's value and the other's."""
+        ours, theirs = dict(_flat(self.model_dump(mode="json"))), dict(_flat(other.model_dump(mode="json")))
+        keys = {**ours, **theirs}
+        return {key: (ours.get(key), theirs.get(key)) for key in keys if ours.get(key) != theirs.get(key)}
+
+    def warnings(self) -> list[str]:
+        """Premises that this plan's world breaks. That may be the point of it, so they are no errors."""
+        found = []
+        for tier in TIERS:
+            profile = self.destinations.of(tier)
+            worst_ms = self.world.longest_flight_ms() + profile.lag_ms[1]
+            if profile.settle_ms is not None and worst_ms > profile.settle_ms:
+                found.append(
+                    f"{tier} declares settle_ms = {profile.settle_ms}, but an effect can stay unseen for "
+                    f"{worst_ms} ms: it breaks its own declaration"
+                )
+        return found
+
+
+def arm_name(typed: str) -> str:
+    for name in LADDER:
+        if name.casefold() == typed.strip().casefold():
+            return name
+    raise ValueError(unknown("arm", typed, LADDER))
+
+
+def describe(differences: dict[str, tuple[Any, Any]]) -> str:
+    """The first few differences, on one line."""
+
+    def brief(value: Any) -> str:
+        return (
+            f"{len(value)} entries" if isinstance(value, list) and len(str(value)) > 60 else json.dumps(value)
+        )
+
+    said = [f"{key}: {brief(old)} against {brief(new)}" for key, (old, new) in differences.items()]
+    return "; ".join(said[:4]) + (f"; and {len(said) - 4} more" if said[4:] else "")
+
+
+def _flat(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

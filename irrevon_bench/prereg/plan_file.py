@@ -1,0 +1,66 @@
+"""Plans as TOML files, which people edit by hand."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from irrevon_bench.errors import InputError, unknown
+from irrevon_bench.prereg.plan import Plan
+
+MAX_BYTES = 1_000_000
+
+
+def load_plan(path: Path | str | None = None, **overrides: Any) -> Plan:
+    """The plan in a file, or the default one, with top-level settings replaced by `overrides`."""
+    table = {} if path is None else read_toml(Path(path))
+    try:
+        return Plan.model_validate({**table, **overrides})
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        source = "" if path is None or error["loc"][0] in overrides else f"{path}: "
+        raise InputError(source + _explain(error)) from None
+
+
+def to_toml(plan: Plan) -> str:
+    return tomli_w.dumps(plan.model_dump(mode="json"))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested hundreds of levels deep, which no plan is") from None
+
+
+def _explain(error: ErrorDetails) -> str:
+    *tables, last = error["loc"]
+    key = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        where = f"key in [{'.'.join(map(str, tables))}]:" if tables else "plan key"
+        return unknown(where, str(last), _keys_of(tables))
+    if error["type"] == "value_error":
+        return f"{key}: {error['ctx']['error']}"
+    cause = error["msg"].replace("Input should", "should").replace("a valid tuple", "a list")
+    return f"{key} = {error['input']!r:.60}: {cause}"
+
+
+def _keys_of(tables: list[str | int]) -> Mapping[str, object]:
+    model: BaseModel = Plan()
+    for table in tables:
+        model = getattr(model, str(table))
+    return type(model).model_fields
