@@ -1,0 +1,30 @@
+"""The public Python API. With `irrevon_bench.ports` and the command line, it is all that is kept stable.
+
+plan = load_plan(seeds=5, cells=["c2/irreversible/*"])
+print(run(plan, "runs/small")["verdict"])
+"""
+
+from pathlib import Path
+from typing import Any
+
+from irrevon_bench.campaign.runner import run_campaign
+from irrevon_bench.errors import IrrevonError
+from irrevon_bench.prereg.plan import Plan
+from irrevon_bench.prereg.plan_file import load_plan
+from irrevon_bench.report import analysis, dataset
+
+__all__ = ["IrrevonError", "analyze", "load_plan", "run"]
+
+
+def run(plan: Plan, out: Path | str, *, jobs: int = 1) -> dict[str, Any]:
+    """Run or resume a campaign, and return what `analyze` returns for it.
+
+    More than one job starts processes, so the calling script needs an `if __name__ == "__main__":` guard.
+    """
+    run_campaign(plan, Path(out), jobs)
+    return analyze(out)
+
+
+def analyze(source: Path | str) -> dict[str, Any]:
+    """The object that `irrevon-bench analyze --json` prints, for a campaign's folder or a CSV file."""
+    return analysis.analyze(dataset.load(Path(source))).to_json()

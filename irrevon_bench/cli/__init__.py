@@ -1,0 +1,41 @@
+"""The command line. Commands import what they need when they run, so that `--help` is instant."""
+
+import os
+import sys
+from typing import NoReturn
+
+from irrevon_bench.errors import IrrevonError
+
+
+def main() -> NoReturn:
+    """Every failure that a user can cause ends here, as one line and an exit code."""
+    try:
+        code = _dispatch()
+        sys.stdout.flush()
+    except IrrevonError as error:
+        _fail(str(error), error.exit_code)
+    except KeyboardInterrupt:
+        code = 130
+    except OSError as error:
+        # Whatever is still buffered cannot be written either, and Python would try again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _fail(f"{error.filename or 'cannot write'}: {error.strerror or error}", 2)
+    if code == 130:
+        _fail("interrupted; nothing stored is lost, and the same command carries on", code)
+    sys.exit(code)
+
+
+def _dispatch() -> int:
+    import typer
+
+    from irrevon_bench.cli.app import app
+
+    try:
+        return int(app(sys.argv[1:] or ["--help"], prog_name="irrevon-bench", standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        _fail(getattr(error, "format_message", error.__str__)(), 2)
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    print("irrevon-bench:", " ".join(message.splitlines()), file=sys.stderr)
+    sys.exit(code)

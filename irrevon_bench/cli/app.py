@@ -1,0 +1,37 @@
+"""The list of commands."""
+
+from typing import Annotated
+
+import typer
+
+from irrevon_bench.cli import campaigns, results
+from irrevon_bench.version import ENGINE, RELEASE
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"irrevon-bench {RELEASE} (engine {ENGINE})")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the release.")
+    ] = False,
+) -> None:
+    """Measure which way of retrying leaves exactly one effect.
+
+    Exit codes: 0 fine, whatever the verdict; 1 a check failed; 2 bad usage or input; 3 cannot tell.
+
+    Example: irrevon-bench run --seeds 10
+    """
+
+
+app.command()(campaigns.run)
+app.command()(campaigns.plan)
+app.command()(campaigns.status)
+app.command()(results.export)
+app.command()(results.analyze)

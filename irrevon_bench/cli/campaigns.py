@@ -1,0 +1,91 @@
+"""`run`, `plan` and `status`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from irrevon_bench.cli import results
+from irrevon_bench.cli.common import (
+    Arms,
+    Cells,
+    Folder,
+    Jobs,
+    Json,
+    PlanFile,
+    Seeds,
+    Trials,
+    note,
+    print_json,
+    progress_bar,
+    resolve_plan,
+)
+
+Out = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="The campaign's folder.  [default: under runs/, named for the plan]"),
+]
+
+
+def run(
+    seeds: Seeds = None,
+    trials: Trials = None,
+    arms: Arms = None,
+    cells: Cells = None,
+    plan_file: PlanFile = None,
+    jobs: Jobs = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Run or resume a campaign, and print its verdict.
+
+    Example: irrevon-bench run --seeds 5 --cells 'c2/irreversible/*' --out runs/c2
+    """
+    from irrevon_bench.campaign.pool import all_cores
+    from irrevon_bench.campaign.runner import run_campaign
+
+    resolved = resolve_plan(plan_file, seeds, trials, arms, cells)
+    folder = out or Path("runs", resolved.digest()[:10])
+    with progress_bar("Trials", resolved.total_trials()) as progress:
+        run_campaign(resolved, folder, jobs or all_cores(), progress)
+    results.analyze(folder, as_json=as_json)
+    note(f"\nStored in {folder}. Next: irrevon-bench export {shlex.quote(str(folder))} > counts.csv")
+
+
+def plan(
+    seeds: Seeds = None,
+    trials: Trials = None,
+    arms: Arms = None,
+    cells: Cells = None,
+    plan_file: PlanFile = None,
+) -> None:
+    """Show what would run, as a TOML plan to edit.
+
+    Example: irrevon-bench plan --seeds 20 > plan.toml
+    """
+    from irrevon_bench.prereg.plan_file import to_toml
+
+    resolved = resolve_plan(plan_file, seeds, trials, arms, cells)
+    print(
+        f"# {len(resolved.arms)} arms x {len(resolved.cells)} cells x {resolved.seeds} seeds = "
+        f"{resolved.total_runs():,} runs, {resolved.total_trials():,} trials.\n"
+        "# Shares, latencies and bounds are assumptions, not field data. A key left out keeps its default.\n"
+        "# Run it with: irrevon-bench run --plan FILE\n"
+    )
+    print(to_toml(resolved), end="")
+
+
+def status(folder: Folder, as_json: Json = False) -> None:
+    """Show how far a campaign has got, and its INVALID attempts.
+
+    Example: irrevon-bench status runs/c2
+    """
+    from irrevon_bench.campaign.state import open_campaign
+    from irrevon_bench.report.status import status_json, status_text
+
+    with open_campaign(folder) as campaign:
+        if as_json:
+            print_json(status_json(campaign))
+        else:
+            print(status_text(campaign))
