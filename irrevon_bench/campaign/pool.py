@@ -7,7 +7,8 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import ParamSpec, TypeVar
 
 from irrevon_bench.errors import CannotTell
@@ -23,13 +24,12 @@ def all_cores() -> int:
 @contextmanager
 def executor(jobs: int) -> Iterator[Executor]:
     # Spawned, not forked: a forked child would inherit the folder's lock and the open database.
-    pool = _Inline() if jobs == 1 else _Pool(jobs, multiprocessing.get_context("spawn"), _follow_parent)
+    kind = _Pool if hasattr(signal, "pthread_sigmask") else ProcessPoolExecutor
+    pool = _Inline() if jobs == 1 else kind(jobs, multiprocessing.get_context("spawn"), _follow_parent)
     try:
         yield pool
     except BrokenProcessPool:
-        raise CannotTell(
-            "a worker process died, perhaps for lack of memory; the same command resumes"
-        ) from None
+        raise CannotTell("a worker process died, perhaps for lack of memory; run the command again") from None
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -42,15 +42,38 @@ class _Inline(Executor):
 
 
 class _Pool(ProcessPoolExecutor):
+    """Its processes take SIGINT only inside a task, where it cannot tear a message in two."""
+
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
-        """Processes start here, and inherit a blocked SIGINT: Ctrl-C is the parent's to handle."""
-        if not hasattr(signal, "pthread_sigmask"):
-            return super().submit(fn, *args, **kwargs)
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
-            return super().submit(fn, *args, **kwargs)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        with _sigint(signal.SIG_BLOCK):  # processes start here, and inherit the mask
+            return super().submit(_interruptible, partial(fn, *args, **kwargs))
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Abandon what is still running. A second Ctrl-C waits, or it would strand the processes."""
+        with _sigint(signal.SIG_BLOCK):
+            for pid in list(self._processes or ()):
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGINT)
+            super().shutdown(wait, cancel_futures=cancel_futures)
+
+
+@contextmanager
+def _sigint(how: int) -> Iterator[None]:
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    try:
+        signal.pthread_sigmask(how, {signal.SIGINT})
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _interruptible(task: Callable[[], T]) -> T:
+    try:
+        with _sigint(signal.SIG_UNBLOCK):
+            return task()
+    except KeyboardInterrupt:
+        os.kill(os.getpid(), signal.SIGINT)  # blocked again, so it waits to end the next task too
+        raise
 
 
 def _follow_parent() -> None:

@@ -1,6 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is instant."""
 
 import os
+import signal
 import sys
 from typing import NoReturn
 
@@ -21,6 +22,7 @@ def main() -> NoReturn:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         _fail(f"{error.filename or 'cannot write'}: {error.strerror or error}", 2)
     if code == 130:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
         _fail("interrupted; nothing stored is lost, and the same command carries on", code)
     sys.exit(code)
 
