@@ -112,12 +112,14 @@ def test_reconciling_arms_are_clean_where_their_premises_hold(arm, cell):
 
 
 def test_r_without_persisting_first_duplicates_after_a_crash(monkeypatch):
-    move = Ledger.move
+    async def send_and_then_record(ctx, ledger):
+        reply = await ctx.send(ledger.payload, key=ledger.identity, reference=ledger.identity)
+        await ledger.move(State.DISPATCHED, doubt.before_send(ctx, None))
+        if reply.succeeded:
+            await ledger.commit()
+        return True
 
-    async def skip_the_dispatch_record(self, state, *arguments, **options):
-        return state is State.DISPATCHED or await move(self, state, *arguments, **options)
-
-    monkeypatch.setattr(Ledger, "move", skip_the_dispatch_record)
+    monkeypatch.setattr(r, "_dispatch", send_and_then_record)
     assert tally("R", "c2/irreversible/crash-after-effect").duplicates > 0
 
 

@@ -1,7 +1,7 @@
 """What to do about a send that may or may not have had an effect.
 
 R and both composites reason with this one module, so none of them reconciles better than another.
-There are two safe ways out of doubt: a replay under a key that the destination still remembers, or a
+There are two safe ways out of doubt: a replay that the destination will recognise, or a
 lookup. Finding the effect settles it at any time; finding nothing does so only after `settle_ms`.
 """
 
@@ -10,7 +10,7 @@ from enum import Enum, auto
 import msgspec
 
 from irrevon_bench.baselines.steps import back_off
-from irrevon_bench.ports import Context, Record, Reply, Status
+from irrevon_bench.ports import Context, EffectClass, Record, Reply, Status
 
 
 class Doubt(msgspec.Struct, frozen=True, array_like=True):
@@ -39,9 +39,13 @@ def after_failure(ctx: Context, earlier: Doubt | None, recorded: Doubt, reply: R
 
 
 def can_replay(ctx: Context, doubt: Doubt) -> bool:
-    """Whether the key will still be remembered when a send that is decided now arrives, at the latest."""
+    """Whether a send that is decided now can do no harm, however late it arrives."""
     window_ms = ctx.declaration.key_window_ms
-    if window_ms is None or doubt.key_spoilt:
+    if doubt.key_spoilt:
+        return False
+    if ctx.declaration.effect_class is EffectClass.IDEMPOTENT:
+        return True
+    if window_ms is None:
         return False
     arrival_ms = ctx.now_ms() + ctx.budget.lease_ms + (ctx.declaration.settle_ms or ctx.budget.timeout_ms)
     return arrival_ms < doubt.since_ms + window_ms

@@ -15,10 +15,21 @@ from irrevon_bench.ports import Arm, Context, Delivery, Outcome
 
 async def deliver(ctx: Context, delivery: Delivery) -> Outcome:
     ledger = Ledger(ctx.store, business_identity(delivery), [])
-    await ledger.persist(delivery.payload)
+    await ledger.persist(delivery)
+    return await _settle(ctx, ledger, delivery.branch, delivery.authority_expires_at_ms)
+
+
+async def recover(ctx: Context) -> None:
+    """Take up what a dead worker may have left half done, on the authority that was persisted with it."""
+    for ledger in await Ledger.everything(ctx.store):
+        if ledger.head.state in (State.PERSISTED, State.DISPATCHED):
+            await _settle(ctx, ledger, ledger.intent.branch, ledger.intent.authority_expires_at_ms)
+
+
+async def _settle(ctx: Context, ledger: Ledger, branch: str, authority_expires_at_ms: int) -> Outcome:
     sends = 0
     while (head := await _wait_for_dispatcher(ctx, ledger)).state is not State.COMMITTED:
-        allowed = await is_permitted(ctx, delivery.branch, delivery.authority_expires_at_ms)
+        allowed = await is_permitted(ctx, branch, authority_expires_at_ms)
         if head.doubt and not (allowed and doubt.can_replay(ctx, head.doubt)):
             if await _reconcile(ctx, ledger, head.doubt) is Presence.UNKNOWN:
                 return Outcome.UNKNOWN
@@ -32,13 +43,6 @@ async def deliver(ctx: Context, delivery: Delivery) -> Outcome:
             if ledger.head.state is not State.COMMITTED:
                 await back_off(ctx, sends)
     return Outcome.DONE
-
-
-async def recover(ctx: Context) -> None:
-    """Settle what a dead worker left in doubt. Only a delivery brings the authority to send again."""
-    for ledger in await Ledger.everything(ctx.store):
-        if (head := await _wait_for_dispatcher(ctx, ledger)).doubt:
-            await _reconcile(ctx, ledger, head.doubt)
 
 
 async def _wait_for_dispatcher(ctx: Context, ledger: Ledger) -> Entry:

@@ -10,7 +10,7 @@ from typing import Self
 import msgspec
 
 from irrevon_bench.baselines.doubt import Doubt
-from irrevon_bench.ports import Payload, Store
+from irrevon_bench.ports import Delivery, Payload, Store
 
 _PREFIX = "ledger/"
 
@@ -25,11 +25,17 @@ class State(StrEnum):
     CANCELLED = "cancelled"  # refused by the gate; a delivery with fresh authority may revive it
 
 
+class Intent(msgspec.Struct, frozen=True, array_like=True):
+    payload: str
+    branch: str
+    authority_expires_at_ms: int
+
+
 class Entry(msgspec.Struct, frozen=True, array_like=True):
     state: State
     doubt: Doubt | None = None
     generation: int = 0  # how many keys have been given up
-    payload: str | None = None  # in the first entry only
+    intent: Intent | None = None  # in the first entry only
 
 
 _decode = msgspec.json.Decoder(Entry).decode
@@ -55,13 +61,20 @@ class Ledger:
         return self._entries[-1] if self._entries else Entry(State.INTENDED)
 
     @property
+    def intent(self) -> Intent:
+        intent = self._entries[0].intent
+        assert intent is not None
+        return intent
+
+    @property
     def payload(self) -> Payload:
         """The intent as it was first worded. Every dispatch sends this, so a replay always matches."""
-        return Payload.from_json(self._entries[0].payload)
+        return Payload.from_json(self.intent.payload)
 
-    async def persist(self, payload: Payload) -> None:
+    async def persist(self, delivery: Delivery) -> None:
         """Write the intent down, or catch up with whoever has."""
-        await self._append(Entry(State.PERSISTED, payload=payload.json))
+        intent = Intent(delivery.payload.json, delivery.branch, delivery.authority_expires_at_ms)
+        await self._append(Entry(State.PERSISTED, intent=intent))
 
     async def move(self, state: State, doubt: Doubt | None = None, *, new_key: bool = False) -> bool:
         """Append a state, or catch up and return False if another worker appended first."""
