@@ -38,6 +38,7 @@ class World(Settings):
     storm_workers: Annotated[tuple[_Count, _Count], AfterValidator(ordered)] = (2, 4)
     repeat_ms: Span = (50, 4000)  # from one hand-over's end to the next
     outage_ms: Span = (500, 3000)
+    authority_ms: Span = (30_000, 600_000)  # how long ago an authority expired, or how long it still has
 
     # Relative weights of each fault's variants.
     shares: dict[str, dict[str, _Weight]] = Field(
