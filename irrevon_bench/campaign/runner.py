@@ -34,8 +34,8 @@ def run_campaign(plan: Plan, folder: Path, jobs: int = 1, progress: Progress = l
             raise InputError(
                 f"{folder} holds a campaign with another plan ({describe(differences)}); choose another --out"
             )
+        require_engine(campaign)
         if campaign.closed is None:
-            require_engine(campaign)
             _complete(campaign, jobs, progress)
 
 
@@ -44,7 +44,7 @@ def require_engine(campaign: Campaign) -> None:
     if opened.engine != ENGINE:
         raise CannotTell(
             f"{campaign.folder} was made by engine {opened.engine} and this is engine {ENGINE}, which would "
-            f"give other events; install irrevon-bench {opened.release}"
+            f"give other events; `analyze` reads it, but to run it, install irrevon-bench {opened.release}"
         )
 
 

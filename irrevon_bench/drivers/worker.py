@@ -52,8 +52,8 @@ class Worker:
             self._upstream.answered(self.number, returned.value)
         except Spinning:
             self._stop(StopReason.HUNG, "no context call")
-        except IrrevonError:
-            raise  # something is not installed: no fault of the arm's, so it must not be scored
+        except (IrrevonError, MemoryError):
+            raise  # this machine lacks something: no fault of the arm's, so it must not be scored
         except (Exception, SystemExit) as error:
             # The type alone: messages differ between Python versions, and would change the digest.
             self._stop(StopReason.THREW, type(error).__name__)

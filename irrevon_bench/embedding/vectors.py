@@ -33,7 +33,10 @@ def shipped() -> Mapping[str, Vector]:
 
 def read(path: Path) -> dict[str, Vector]:
     """Read a vectors file. Another model's is refused, since new text could not be compared with it."""
-    header, *rows = map(json.loads, path.read_text(encoding="ascii").splitlines())
+    try:
+        header, *rows = map(json.loads, path.read_text(encoding="ascii").splitlines())
+    except (OSError, ValueError) as error:
+        raise CannotTell(f"cannot read the vectors in {path} ({error}); install the package again") from None
     if header != _HEADER:
         raise CannotTell(f"{path} was made with {header}, but this release uses {_HEADER}")
     return {text: tuple(values) for text, values in rows}
