@@ -34,8 +34,8 @@ def resolve_plan(
         "seeds": seeds,
         "trials": trials,
         "confirmatory_trials": trials,
-        "arms": None if arms is None else arms.strip(", ").split(","),
-        "cells": None if cells is None else cells.strip(", ").split(","),
+        "arms": arms,
+        "cells": cells,
     }
     plan = load_plan(file, **{name: value for name, value in flags.items() if value is not None})
     for warning in plan.warnings():

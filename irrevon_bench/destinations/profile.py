@@ -13,7 +13,7 @@ class Profile(Settings):
     can_list: bool
     settle_ms: Bound
     lag_ms: Span  # from a commit until lookups and listings show it
-    page_size: int = Field(default=10, ge=1, le=1000)
+    page_size: int = Field(default=10, ge=1, le=1000, strict=True)
 
     def declare(self, tier: str, effect_class: EffectClass) -> Declaration:
         return Declaration(

@@ -7,7 +7,7 @@ are filled in. Two plans that mean the same are therefore equal and have the sam
 import json
 from collections.abc import Iterator
 from hashlib import sha256
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, field_validator
 
@@ -34,7 +34,7 @@ class Run(NamedTuple):
 
 
 class Plan(Settings):
-    format: Literal[1] = 1
+    format: int = Field(default=1, ge=1, le=1, strict=True)
     master_seed: str = Field(default="development", pattern=r"^[ -~]{1,200}$")
     seeds: int = Field(default=10, ge=1, le=1000, strict=True)
     trials: _Trials = 24  # per run
@@ -44,6 +44,11 @@ class Plan(Settings):
     analysis: Rules = Rules()
     world: World = World()
     destinations: Profiles = Profiles()
+
+    @field_validator("arms", "cells", mode="before")
+    @classmethod
+    def _as_on_the_command_line(cls, value: object) -> object:
+        return value.strip(", ").split(",") if isinstance(value, str) else value
 
     @field_validator("arms")
     @classmethod

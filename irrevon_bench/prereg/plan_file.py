@@ -13,11 +13,21 @@ from irrevon_bench.errors import InputError, unknown
 from irrevon_bench.prereg.plan import Plan
 
 MAX_BYTES = 1_000_000
+_PLAIN = {
+    "dict_type": "should be a table",
+    "missing": "should be a range, [least, most]",
+    "model_type": "should be a table",
+    "too_long": "should be a range, [least, most]",
+    "too_short": "should not be empty",
+    "tuple_type": "should be a list in square brackets",
+}
 
 
 def load_plan(path: Path | str | None = None, **overrides: Any) -> Plan:
     """The plan in a file, or the default one, with top-level settings replaced by `overrides`."""
     table = {} if path is None else read_toml(Path(path))
+    if path is not None and not table:
+        raise InputError(f"{path} sets nothing; `irrevon-bench plan` prints a plan to start from")
     try:
         return Plan.model_validate({**table, **overrides})
     except ValidationError as invalid:
@@ -49,13 +59,13 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def _explain(error: ErrorDetails) -> str:
     *tables, last = error["loc"]
-    key = ".".join(map(str, error["loc"]))
+    key = ".".join(part for part in error["loc"] if isinstance(part, str))
     if error["type"] == "extra_forbidden":
         where = f"key in [{'.'.join(map(str, tables))}]:" if tables else "plan key"
         return unknown(where, str(last), _keys_of(tables))
     if error["type"] == "value_error":
         return f"{key}: {error['ctx']['error']}"
-    cause = error["msg"].replace("Input should", "should").replace("a valid tuple", "a list")
+    cause = _PLAIN.get(error["type"]) or error["msg"].replace("Input should", "should")
     return f"{key} = {error['input']!r:.60}: {cause}"
 
 

@@ -5,7 +5,7 @@ They are fixed before any data is seen, and the analyzer holds no threshold of i
 
 from typing import Annotated, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import Field, StrictFloat, StrictInt, StringConstraints, model_validator
 
 from irrevon_bench.settings import Settings
 
@@ -20,19 +20,19 @@ class Rules(Settings):
     secondary_comparator: _Arm = "B5"
     """A second arm that the system must also beat, and not fall behind, to be superior."""
 
-    margin: float = Field(default=0.01, gt=0, lt=1)
+    margin: StrictFloat = Field(default=0.01, gt=0, lt=1)
     """A difference in rates smaller than this does not matter."""
-    worst_cell_gate: float = Field(default=0.10, gt=0, le=1)
+    worst_cell_gate: StrictFloat = Field(default=0.10, gt=0, le=1)
     """A difference this large in one cell may not be averaged away."""
-    kill_level: float = Field(default=0.05, gt=0, lt=0.5)
+    kill_level: StrictFloat = Field(default=0.05, gt=0, lt=0.5)
     """One-sided level for showing that the primary comparator matches the system."""
-    win_level: float = Field(default=0.025, gt=0, lt=0.5)
+    win_level: StrictFloat = Field(default=0.025, gt=0, lt=0.5)
     """One-sided level for showing a win, and for ruling out harm."""
-    relative_reduction: float = Field(default=0.5, ge=0, le=1)
+    relative_reduction: StrictFloat = Field(default=0.5, ge=0, le=1)
     """The share of the primary comparator's rate that a win must remove."""
-    minimum_seeds: int = Field(default=5, ge=5)
+    minimum_seeds: StrictInt = Field(default=5, ge=5)
     """Usable seeds that every metric needs before anything is estimated."""
-    tolerance: float = Field(default=1e-9, ge=0, le=1e-6)
+    tolerance: StrictFloat = Field(default=1e-9, ge=0, le=1e-6)
     """Absorbs floating-point rounding, so that a value exactly on a threshold reaches it."""
 
     @property
