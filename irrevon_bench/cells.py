@@ -18,6 +18,30 @@ FAULTS = {
     "stale-authorization": ("expired-on-arrival", "expires-in-outage", "still-valid"),
     "branch-cancellation": ("before-delivery", "during-outage", "sibling-only"),
 }
+
+
+class Premise(NamedTuple):
+    """Something that arms take for granted, and that one S-REF cell makes false."""
+
+    tiers: tuple[str, ...]  # where that means something
+    variants: tuple[str, ...]
+
+
+_RETURNS = ("after-unclear", "after-success")
+REFERENCE = {
+    "no-fault": Premise(TIERS, ("none",)),
+    "replan": Premise(TIERS, _RETURNS),
+    "identity-drift": Premise(TIERS, _RETURNS),
+    "identity-collision": Premise(TIERS, ("same-ids",)),
+    "duplicate-delivery": Premise(TIERS, ("copied",)),
+    "foreign-effect": Premise(TIERS, ("foreign",)),
+    "broken-bound": Premise(("c1", "c2"), ("long-lag", "long-flight")),
+    "key-expiry": Premise(("c1",), _RETURNS),
+    "stored-error": Premise(("c1",), ("with-commit", "without-commit")),
+    "lookup-outage": Premise(("c1", "c2"), ("committed", "never-arrived")),
+    "zombie-worker": Premise(TIERS, ("before-send", "after-send")),
+}
+VARIANTS = FAULTS | {name: premise.variants for name, premise in REFERENCE.items()}
 CONFIRMATORY_FAULTS = ("response-lost", "crash-after-effect", "retry-storm", "resynthesis")
 S_CONF = tuple(f"c2/irreversible/{fault}" for fault in CONFIRMATORY_FAULTS)
 C1_TWINS = tuple(f"c1/irreversible/{fault}" for fault in CONFIRMATORY_FAULTS)
@@ -29,6 +53,7 @@ class Stratum(StrEnum):
     PRE = "S-PRE"
     C1 = "S-C1"
     C3 = "S-C3"
+    REF = "S-REF"
 
 
 class Cell(NamedTuple):
@@ -42,6 +67,8 @@ class Cell(NamedTuple):
 
     @property
     def stratum(self) -> Stratum:
+        if self.fault in REFERENCE:
+            return Stratum.REF
         if self.tier != "c2":
             return Stratum.C1 if self.tier == "c1" else Stratum.C3
         if self.fault not in CONFIRMATORY_FAULTS:
@@ -50,7 +77,13 @@ class Cell(NamedTuple):
 
 
 _MATRIX = [Cell(tier, kind, fault) for tier in TIERS for kind in EffectClass for fault in FAULTS]
-CELLS = {cell.name: cell for cell in _MATRIX}
+_APART = [
+    Cell(tier, EffectClass.IRREVERSIBLE, name)
+    for tier in TIERS
+    for name, premise in REFERENCE.items()
+    if tier in premise.tiers
+]
+CELLS = {cell.name: cell for cell in _MATRIX + _APART}
 
 
 def select(patterns: tuple[str, ...]) -> tuple[str, ...]:

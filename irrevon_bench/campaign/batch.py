@@ -25,10 +25,18 @@ class Result(NamedTuple):
     invalid: Invalid | None
 
 
+def abilities(plan: Plan) -> dict[str, list[str]]:
+    """What each arm says it can do. It is stored, so that reading a campaign needs none of its arms."""
+    return {
+        name: [ability for ability in ("detects", "compensates") if getattr(ARMS[name], ability)]
+        for name in plan.arms
+    }
+
+
 def trials_of(plan: Plan, run: Run) -> Iterator[Trial]:
     cell, seed = CELLS[run.cell], plan.seed_of(run)
     for number in range(plan.trials_in(run.cell)):
-        yield build_trial(cell.fault, seed, number, plan.world, plan.destinations.of(cell.tier))
+        yield build_trial(cell, seed, number, plan.world, plan.destinations.of(cell.tier))
 
 
 def execute(canonical_plan: str, runs: list[Run]) -> list[Result]:
