@@ -1,7 +1,9 @@
-"""The three version numbers, and when each one rises."""
+"""The version numbers, and when each one rises."""
 
 RELEASE = "0.1.0"
 # Rises whenever the same plan would give other events. A test pins a digest to enforce that.
 ENGINE = 1
+# Rises whenever the same events would give other counts.
+ORACLE = 1
 # Rises whenever a campaign is stored otherwise. Every later release reads every earlier format.
 STORE_FORMAT = 1

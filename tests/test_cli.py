@@ -29,7 +29,7 @@ def test_the_summary_has_every_arm_on_one_screen(campaign):
     lines = campaign[1].splitlines()
     assert len(lines) <= 50
     assert max(map(len, lines)) <= 120
-    assert [line.split()[0] for line in lines if line.count("±") == 9] == list(LADDER)
+    assert [line.split()[0] for line in lines if line.count("±") == 9][:12] == list(LADDER)
     assert "Evidence: pilot" in lines[0]
     assert "simulated" in lines[0]
     assert any(line.startswith("Verdict: inconclusive. ") for line in lines)  # three trials prove nothing
@@ -39,7 +39,7 @@ def test_exported_counts_give_the_same_verdict(campaign, tmp_path):
     counts = tmp_path / "counts.csv"
     counts.write_text(cli("export", campaign[0]).stdout)
     ours, theirs = (json.loads(cli("analyze", source, "--json").stdout) for source in (campaign[0], counts))
-    for key in ("verdict", "wins", "metrics", "tiers", "runs"):
+    for key in ("verdict", "wins", "metrics", "runs", "sensitivity", "exploratory"):
         assert ours[key] == theirs[key]
 
 

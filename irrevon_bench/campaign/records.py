@@ -18,7 +18,9 @@ MAX_FAULTY_ATTEMPTS = 3
 class Opened(Struct, frozen=True, tag="opened"):
     plan: str  # canonical JSON, exactly as it enters the digest
     engine: int
+    oracle: int
     release: str
+    abilities: dict[str, list[str]]  # by arm: "detects", "compensates"
 
 
 class Launched(Struct, frozen=True, tag="launched"):

@@ -10,7 +10,7 @@ from contextlib import closing
 from itertools import groupby
 from pathlib import Path
 
-from irrevon_bench.campaign.batch import Result, execute
+from irrevon_bench.campaign.batch import Result, abilities, execute
 from irrevon_bench.campaign.lock import exclusive
 from irrevon_bench.campaign.pool import executor
 from irrevon_bench.campaign.records import Closed, Finished, Launched, Opened, Started, environment, now
@@ -19,7 +19,7 @@ from irrevon_bench.campaign.store import Store
 from irrevon_bench.errors import CannotTell, InputError
 from irrevon_bench.oracle.judge import Invalid, Reason
 from irrevon_bench.prereg.plan import Plan, Run, describe
-from irrevon_bench.version import ENGINE, RELEASE
+from irrevon_bench.version import ENGINE, ORACLE, RELEASE
 
 Progress = Callable[[int], None]
 
@@ -28,7 +28,7 @@ def run_campaign(plan: Plan, folder: Path, jobs: int = 1, progress: Progress = l
     """`progress` is told how many trials are stored. A finished campaign is left as it is."""
     with exclusive(folder), closing(Store(folder, create=True)) as store:
         if next(store.read(), None) is None:
-            store.append([(Opened(plan.canonical(), ENGINE, RELEASE), None)])
+            store.append([(Opened(plan.canonical(), ENGINE, ORACLE, RELEASE, abilities(plan)), None)])
         campaign = Campaign(store)
         if differences := campaign.plan.differences(plan):
             raise InputError(
@@ -41,10 +41,10 @@ def run_campaign(plan: Plan, folder: Path, jobs: int = 1, progress: Progress = l
 
 def require_engine(campaign: Campaign) -> None:
     opened = campaign.opened
-    if opened.engine != ENGINE:
+    if (opened.engine, opened.oracle) != (ENGINE, ORACLE):
         raise CannotTell(
-            f"{campaign.folder} was made by engine {opened.engine} and this is engine {ENGINE}, which would "
-            f"give other events; `analyze` reads it, but to run it, install irrevon-bench {opened.release}"
+            f"{campaign.folder} was made by engine {opened.engine} with oracle {opened.oracle}, not {ENGINE} "
+            f"with {ORACLE}; `analyze` reads it, but to run it, install irrevon-bench {opened.release}"
         )
 
 

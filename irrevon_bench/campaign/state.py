@@ -77,6 +77,21 @@ class Campaign:
             if isinstance(record, Finished) and number <= self.length:
                 yield number, record
 
+    def results_with_events(self) -> Iterator[tuple[Finished, bytes | None]]:
+        """Every finished attempt with the text of its events, in one pass over the store."""
+        stored = self.store.blocks()
+        for number, result in self.results():
+            if result.events is None:
+                yield result, None
+                continue
+            found, block = next(stored, (number, None))
+            if found < number:
+                raise CheckFailed(f"{self.store.path}: block {found} belongs to no attempt")
+            yield (
+                result,
+                blocks.unpack(block if found == number else None, result.run, result.seed, result.events),
+            )
+
     def block(self, number: int, result: Finished) -> bytes | None:
         """The text of an attempt's events, or None if it was interrupted."""
         if result.events is None:

@@ -20,6 +20,7 @@ from irrevon_bench.version import STORE_FORMAT
 FILE_NAME = "campaign.sqlite"
 # Short reads, so that a reader never keeps a running campaign waiting for long.
 _PAGE = 500
+_BLOCK_PAGE = 48
 
 _schema = sql.MetaData()
 _records = sql.Table(
@@ -76,6 +77,17 @@ class Store:
                     yield number, _decode(body), head
                 except msgspec.DecodeError as error:
                     raise CheckFailed(f"{self.path}: record {number} is malformed: {error}") from None
+
+    def blocks(self) -> Iterator[tuple[int, bytes]]:
+        """Every block with its record's number, in order."""
+        query, number = sql.select(_blocks).order_by(_blocks.c.number).limit(_BLOCK_PAGE), 0
+        while True:
+            with self._transaction() as db:
+                rows = db.execute(query.where(_blocks.c.number > number)).all()
+            if not rows:
+                return
+            for number, events in rows:
+                yield number, events
 
     def block(self, number: int) -> bytes | None:
         with self._transaction() as db:

@@ -1,4 +1,4 @@
-"""`analyze` and `export`."""
+"""The commands that read results: `analyze`, `export`, `metrics` and `compare`."""
 
 import sys
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from irrevon_bench.cli.common import Folder, Json, note, print_json
+from irrevon_bench.cli.common import Arms, Cells, Folder, Json, note, print_json
 
 Source = Annotated[
     Path, Argument(metavar="DIR|COUNTS.csv", help="A campaign's folder, or counts made elsewhere.")
@@ -50,3 +50,46 @@ def export(
             write_counts(campaign, sys.stdout)
         unfinished = "" if campaign.closed else " The campaign is unfinished."
         note(f"{statement(campaign.evidence)} Destinations are simulated.{unfinished}")
+
+
+def metrics(
+    source: Source,
+    arms: Arms = None,
+    cells: Cells = None,
+    per_cell: Annotated[bool, Option("--per-cell", help="A table for each cell, not each stratum.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Print every metric, by arm and stratum or cell.
+
+    Example: irrevon-bench metrics runs/c2 --arms R,B5+B3+B6 --cells '*/replan'
+    """
+    from irrevon_bench.report import dataset, figures
+    from irrevon_bench.report.metric_tables import metric_tables
+
+    data = dataset.load(source).only(arms, cells)
+    found = figures.measured(data, lambda cell: cell.name if per_cell else figures.by_stratum(cell))
+    if as_json:
+        print_json({**data.provenance(), "groups": figures.figures_json(found)})
+    else:
+        print(data.caveat(), metric_tables(found), sep="\n")
+
+
+def compare(
+    first: Annotated[str, Argument(metavar="A", help="A campaign's folder, or FOLDER:ARM.")],
+    second: Annotated[str, Argument(metavar="B", help="Likewise.")],
+    within: Annotated[
+        Path | None, Option("--in", metavar="DIR", help="Take A and B as arms of this.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Compare two campaigns or two arms. Always exploratory.
+
+    Example: irrevon-bench compare R B5+B3+B6 --in runs/c2
+    """
+    from irrevon_bench.report import compare
+
+    comparison = compare.compare(first, second, within)
+    if as_json:
+        print_json(comparison.to_json())
+    else:
+        print(comparison.text())

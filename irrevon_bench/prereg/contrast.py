@@ -47,6 +47,10 @@ class Contrast:
     comparator: str
     system_rate: float
     comparator_rate: float
+    trials: float
+    """One arm's effective sample size."""
+    seed_rates: dict[Seed, tuple[float, float]]
+    """The system's rate and the comparator's."""
     seed_differences: dict[Seed, float]
     cell_differences: dict[str, float]
     estimate: Estimate
@@ -70,11 +74,17 @@ def contrast(
     by_seed = {seed: _mean([gaps[cell, seed] for cell in cells]) for seed in seeds}
     differences = list(by_seed.values())
     trials = effective_trials([min(map(metric.denominator, pair)) for pair in pairs.values()])
+
+    def seed_rate(seed: Seed, side: int) -> float:
+        return _mean([metric.rate(pairs[cell, seed][side]) for cell in cells])
+
     return Contrast(
         system=system,
         comparator=comparator,
         system_rate=_mean([metric.rate(ours) for ours, _ in pairs.values()]),
         comparator_rate=_mean([metric.rate(theirs) for _, theirs in pairs.values()]),
+        trials=trials,
+        seed_rates={seed: (seed_rate(seed, 0), seed_rate(seed, 1)) for seed in seeds},
         seed_differences=by_seed,
         cell_differences={cell: _mean([gaps[cell, seed] for seed in seeds]) for cell in cells},
         estimate=estimate(differences, margin, floor=counting_floor(_mean(differences), trials)),
@@ -92,6 +102,16 @@ def unmeasurable(
     """The filled slots of this seed where the metric's denominator is zero."""
     return [
         slot for slot in _grid(arms, cells, seed) if slot in slots and not metric.denominator(slots[slot])
+    ]
+
+
+def usable_seeds(slots: Slots, arms: Sequence[str], cells: Sequence[str], metric: Metric) -> list[Seed]:
+    """The seeds in which the metric can be measured for all of these arms in all of these cells."""
+    seeds = {slot.seed for slot in slots if slot.arm == arms[0] and slot.cell == cells[0]}
+    return [
+        seed
+        for seed in sorted(seeds, key=lambda seed: (isinstance(seed, str), seed))
+        if not missing(slots, arms, cells, seed) and not unmeasurable(slots, arms, cells, seed, metric)
     ]
 
 

@@ -6,7 +6,7 @@ numbers are never read, so a failed run can neither pass for a clean one nor blo
 
 from collections.abc import Callable, Iterable, Mapping
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -46,22 +46,24 @@ class Row(msgspec.Struct, frozen=True):
         return Slot(self.arm, self.cell, self.seed)
 
 
-Slots = Mapping[Slot, Row]
+Slots = Mapping[Slot, Any]
+"""Each slot's counts: a `Row`, or a campaign's fuller `Tally`, which has the same attributes and more."""
 
 
 class Metric(NamedTuple):
     """A rate of something unwanted: lower is better."""
 
-    numerator: Callable[[Row], int]
-    denominator: Callable[[Row], int]
+    numerator: Callable[[Any], int]
+    denominator: Callable[[Any], int]
+    at_most: float | None = 1
 
-    def rate(self, row: Row) -> float:
+    def rate(self, row: object) -> float:
         """Raises ZeroDivisionError where there was nothing to measure, since that is not a rate of 0."""
         return self.numerator(row) / self.denominator(row)
 
 
 PRIMARY: dict[str, Metric] = {
-    "duplicate": Metric(attrgetter("duplicates"), attrgetter("eligible")),
+    "duplicate": Metric(attrgetter("duplicates"), attrgetter("eligible"), at_most=None),
     "orphan": Metric(attrgetter("orphans"), attrgetter("effects")),
     "lost": Metric(attrgetter("lost"), attrgetter("legitimate")),
 }

@@ -67,8 +67,11 @@ class Plan(Settings):
     @field_validator("analysis")
     @classmethod
     def _known_rivals(cls, rules: Rules) -> Rules:
-        roles = "system", "primary_comparator", "secondary_comparator"
-        return rules.model_copy(update={role: arm_name(getattr(rules, role)) for role in roles})
+        roles = [name for name in Rules.model_fields if name == "system" or name.endswith("_comparator")]
+        spelt = {role: arm_name(getattr(rules, role)) for role in roles}
+        return rules.model_copy(
+            update={**spelt, "c1_comparators": tuple(map(arm_name, rules.c1_comparators))}
+        )
 
     def trials_in(self, cell: str) -> int:
         return self.confirmatory_trials if cell in S_CONF or cell in C1_TWINS else self.trials
@@ -120,6 +123,10 @@ def arm_name(typed: str) -> str:
         if name.casefold() == typed.strip().casefold():
             return name
     raise ValueError(unknown("arm", typed, LADDER))
+
+
+def in_ladder_order(arm: str) -> tuple[int, str]:
+    return LADDER.index(arm) if arm in LADDER else len(LADDER), arm
 
 
 def describe(differences: dict[str, tuple[Any, Any]]) -> str:

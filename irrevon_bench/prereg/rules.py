@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, StrictFloat, StrictInt, StringConstraints, model_validator
 
-from irrevon_bench.settings import Settings
+from irrevon_bench.settings import Duration, Settings
 
 _Arm = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -34,6 +34,21 @@ class Rules(Settings):
     """Usable seeds that every metric needs before anything is estimated."""
     tolerance: StrictFloat = Field(default=1e-9, ge=0, le=1e-6)
     """Absorbs floating-point rounding, so that a value exactly on a threshold reaches it."""
+
+    c1_margin: StrictFloat = Field(default=0.005, gt=0, lt=1)
+    """The margin of H0-C1, that the system has no advantage where keys work."""
+    c1_comparators: tuple[_Arm, ...] = Field(default=("B4", "B5"), min_length=1)
+    suppression_comparator: _Arm = "B1"
+    """In H4, the system must suppress no more legitimate intents than this arm."""
+    exploratory_comparator: _Arm = "tuned-composite"
+    false_discovery_rate: StrictFloat = Field(default=0.05, gt=0, lt=1)
+    """The Benjamini-Hochberg level for everything exploratory."""
+    sensitivity_margins: tuple[Annotated[StrictFloat, Field(gt=0, lt=1)], ...] = (0.002, 0.005, 0.01, 0.02)
+
+    operator_open_ms: Duration = 300_000
+    """The modelled operator's time to take up an escalation."""
+    operator_trace_ms: Duration = 60_000
+    """And to trace each send that was made for it."""
 
     @property
     def comparators(self) -> tuple[str, str]:

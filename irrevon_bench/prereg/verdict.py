@@ -5,13 +5,14 @@ answer has to be shown: failing to find a difference is no kill, and failing to 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 from irrevon_bench.cells import S_CONF
-from irrevon_bench.prereg.contrast import Contrast, contrast, missing, sign_flip, unmeasurable
+from irrevon_bench.prereg.contrast import Contrast, contrast, missing, unmeasurable
 from irrevon_bench.prereg.counts import PRIMARY, Row, Seed, Slot, Slots, by_slot
+from irrevon_bench.prereg.effect_size import contrast_json
 from irrevon_bench.prereg.rules import Rules
 
 
@@ -262,22 +263,10 @@ def _metric_json(result: MetricResult, rules: Rules) -> dict[str, Any]:
         return counts
     return {
         **counts,
-        **_contrast_json(comparison.primary, rules),
+        **contrast_json(comparison.primary, rules.tolerance),
         "p_holm": comparison.p_holm,
         "matched": comparison.matched,
         "won": comparison.won,
         "harmless": comparison.harmless,
-        "secondary": _contrast_json(comparison.secondary, rules),
-    }
-
-
-def _contrast_json(result: Contrast, rules: Rules) -> dict[str, Any]:
-    return {
-        "comparator": result.comparator,
-        "system_rate": result.system_rate,
-        "comparator_rate": result.comparator_rate,
-        **asdict(result.estimate),
-        "p_tost": result.estimate.p_tost,
-        "p_sign_flip": sign_flip(result.seed_differences.values(), rules.tolerance),
-        "cell_differences": dict(result.cell_differences),
+        "secondary": contrast_json(comparison.secondary, rules.tolerance),
     }

@@ -4,73 +4,103 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from irrevon_bench.cells import CELLS, TIERS
-from irrevon_bench.prereg.counts import PRIMARY, Row
-from irrevon_bench.prereg.plan import LADDER
-from irrevon_bench.prereg.rates import Rate, rate
+from irrevon_bench.cells import Stratum
+from irrevon_bench.prereg import hypotheses
+from irrevon_bench.prereg.effect_size import contrast_json
+from irrevon_bench.prereg.explore import Gap, explore
+from irrevon_bench.prereg.hypotheses import Finding, Standing
+from irrevon_bench.prereg.sensitivity import Sensitivity, sensitivity
 from irrevon_bench.prereg.verdict import Decision, decide
 from irrevon_bench.report.dataset import Dataset
-
-# By tier, then arm, then primary metric.
-TierRates = dict[str, dict[str, dict[str, Rate | None]]]
+from irrevon_bench.report.figures import Figures, by_stratum, by_tier, figures_json, measured
 
 
 @dataclass(frozen=True, slots=True)
 class Analysis:
     data: Dataset
     decision: Decision
-    tiers: TierRates
+    sensitivity: Sensitivity
+    hypotheses: dict[str, Finding]
+    gaps: list[Gap]
+    tiers: Figures  # over the main cells
+    strata: Figures  # without S-REF, whose cells are never pooled
 
     def invalid_reasons(self) -> dict[str, int]:
         return dict(Counter(result.invalid.reason.value for result in self.data.invalid if result.invalid))
 
+    def failed_workers(self) -> dict[str, int]:
+        """By arm: workers that threw, hung or overspent."""
+        failed: Counter[str] = Counter()
+        for slot, tally in self.data.tallies.items():
+            failed[slot.arm] += tally.failed_workers
+        return dict(+failed)
+
     def to_json(self) -> dict[str, Any]:
-        data = self.data
+        data, rules = self.data, self.data.plan.analysis
         valid = sum(row.valid for row in data.rows)
-        from_campaign = data.digest is not None
+        counted_here = {
+            "trials": data.trials,
+            "failed_workers": self.failed_workers(),
+            "untriggered_faults": sum(tally.untriggered for tally in data.tallies.values()),
+            "mix": {name: share for name, share in data.plan.world.mix.items() if share},
+        }
         return {
-            "evidence": data.evidence,
-            "destinations": "simulated" if from_campaign else "not known: the counts were made elsewhere",
-            "digest": data.digest,
-            "trials": data.trials if from_campaign else None,
+            **data.provenance(),
+            **(counted_here if data.digest else dict.fromkeys(counted_here)),
             "runs": {"attempted": len(data.rows), "valid": valid, "invalid": len(data.rows) - valid},
             "invalid_reasons": self.invalid_reasons(),
             **self.decision.to_json(),
-            "tiers": {
-                tier: {
-                    arm: {name: asdict(r) if r else "N/A" for name, r in rates.items()}
-                    for arm, rates in arms.items()
-                }
-                for tier, arms in self.tiers.items()
+            "sensitivity": {
+                **asdict(self.sensitivity),
+                "margins": {f"{margin:g}": verdict for margin, verdict in self.sensitivity.margins.items()},
             },
+            "hypotheses": {
+                name: {
+                    "claim": claim,
+                    "status": self.hypotheses[name].standing,
+                    "reason": self.hypotheses[name].reason,
+                    "tests": {
+                        k: contrast_json(c, rules.tolerance)
+                        for k, c in self.hypotheses[name].contrasts.items()
+                    },
+                }
+                for name, claim in hypotheses.claims(rules).items()
+            },
+            "exploratory": {
+                "false_discovery_rate": rules.false_discovery_rate,
+                "tests": [_gap_json(gap, rules.tolerance) for gap in self.gaps],
+            },
+            "tiers": figures_json(self.tiers),
+            "strata": figures_json(self.strata),
         }
 
 
 def analyze(data: Dataset) -> Analysis:
-    return Analysis(data, decide(data.rows, data.plan.analysis), _tier_rates(data.rows))
-
-
-def in_ladder_order(arm: str) -> tuple[int, str]:
-    return LADDER.index(arm) if arm in LADDER else len(LADDER), arm
-
-
-def _tier_rates(rows: list[Row]) -> TierRates:
-    groups: dict[str, dict[str, list[Row]]] = {tier: {} for tier in TIERS}
-    for row in rows:
-        if row.valid and row.cell in CELLS:
-            groups[CELLS[row.cell].tier].setdefault(row.arm, []).append(row)
-    return {
-        tier: {arm: _primary_rates(arms[arm]) for arm in sorted(arms, key=in_ladder_order)}
-        for tier, arms in groups.items()
-        if arms
-    }
-
-
-def _primary_rates(rows: list[Row]) -> dict[str, Rate | None]:
-    return {
-        name: rate(
-            ((row.seed, metric.numerator(row), metric.denominator(row)) for row in rows),
-            at_most=None if name == "duplicate" else 1,
+    rules = data.plan.analysis
+    findings = {"H0-C1": hypotheses.h0_c1(data.slots, rules)}
+    if data.digest:
+        findings |= {"H-C3": hypotheses.h_c3(data.tallies), "H4": hypotheses.h4(data.tallies, rules)}
+    else:
+        findings |= dict.fromkeys(
+            ("H-C3", "H4"), Finding(Standing.INCONCLUSIVE, "a table of counts cannot show it")
         )
-        for name, metric in PRIMARY.items()
+    return Analysis(
+        data=data,
+        decision=decide(data.rows, rules),
+        sensitivity=sensitivity(data.rows, rules),
+        hypotheses=findings,
+        gaps=explore(data.slots, rules),
+        tiers=measured(data, by_tier),
+        strata=measured(data, lambda cell: None if cell.stratum is Stratum.REF else by_stratum(cell)),
+    )
+
+
+def _gap_json(gap: Gap, tolerance: float) -> dict[str, Any]:
+    return {
+        "tier": gap.tier,
+        "fault": gap.fault,
+        "metric": gap.metric,
+        "p_adjusted": gap.p_adjusted,
+        "discovery": gap.discovery,
+        **contrast_json(gap.contrast, tolerance),
     }

@@ -1,19 +1,23 @@
 """The counts to be analyzed and where they came from: a finished, intact campaign, or a CSV file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
 from pathlib import Path
 
-from irrevon_bench.campaign.records import Finished
+from irrevon_bench.campaign.records import Finished, Opened
 from irrevon_bench.campaign.state import Campaign, open_campaign
-from irrevon_bench.errors import CannotTell, CheckFailed, InputError
+from irrevon_bench.cells import select
+from irrevon_bench.errors import CannotTell, CheckFailed, InputError, unknown
 from irrevon_bench.oracle.tally import Tally
-from irrevon_bench.prereg.counts import Row, Slot
+from irrevon_bench.prereg.counts import Row, Slot, Slots, by_slot
 from irrevon_bench.prereg.counts_csv import read_counts
-from irrevon_bench.prereg.plan import Plan
+from irrevon_bench.prereg.plan import Plan, in_ladder_order
+from irrevon_bench.report.evidence import statement
 from irrevon_bench.report.export import row_of
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Dataset:
     source: Path
     evidence: str
@@ -21,9 +25,43 @@ class Dataset:
     rows: list[Row]  # one an attempt, INVALID ones too
     # A CSV file has none of these.
     digest: str | None
-    engine: int | None
+    opened: Opened | None
     tallies: dict[Slot, Tally]
     invalid: list[Finished]
+
+    @cached_property
+    def slots(self) -> Slots:
+        """The fullest counts there are for each valid run."""
+        return self.tallies or by_slot(self.rows)
+
+    def arms(self) -> list[str]:
+        return sorted({row.arm for row in self.rows}, key=in_ladder_order)
+
+    def arm(self, typed: str) -> str:
+        """One of its arms, in any letter case."""
+        for name in self.arms():
+            if name.casefold() == typed.strip().casefold():
+                return name
+        raise InputError(f"{self.source}: {unknown('arm', typed, self.arms())}")
+
+    def only(self, arms: str | None, cells: str | None) -> "Dataset":
+        """The part that flags choose: arms and cell patterns, each joined by commas."""
+        names = self.arms() if arms is None else list(map(self.arm, arms.strip(", ").split(",")))
+        chosen = set(product(names, select(tuple((cells or "*").strip(", ").split(",")))))
+        if not (rows := [row for row in self.rows if (row.arm, row.cell) in chosen]):
+            raise InputError(f"{self.source} has no run of those arms in those cells")
+        tallies = {slot: tally for slot, tally in self.tallies.items() if (slot.arm, slot.cell) in chosen}
+        return replace(self, rows=rows, tallies=tallies)
+
+    def provenance(self) -> dict[str, str | None]:
+        """What every JSON output begins with."""
+        destinations = "simulated" if self.digest else "not known: the counts were made elsewhere"
+        return {"evidence": self.evidence, "destinations": destinations, "digest": self.digest}
+
+    def caveat(self) -> str:
+        """What every text output begins with."""
+        origin = "Destinations are simulated." if self.digest else "The counts were made elsewhere."
+        return f"{statement(self.evidence)} {origin}"
 
     @property
     def trials(self) -> int:
@@ -51,8 +89,7 @@ def _from_campaign(campaign: Campaign) -> Dataset:
     if campaign.closed.digest != campaign.digest():
         raise CheckFailed(f"{campaign.folder}: the runs do not add up to the digest in the closing record")
     rows, tallies = [], {}
-    for number, result in campaign.results():
-        campaign.block(number, result)
+    for result, _ in campaign.results_with_events():
         rows.append(row_of(result))
         if result.tally is not None:
             tallies[Slot(*result.run)] = result.tally
@@ -62,7 +99,7 @@ def _from_campaign(campaign: Campaign) -> Dataset:
         plan=campaign.plan,
         rows=rows,
         digest=campaign.closed.digest,
-        engine=campaign.opened.engine,
+        opened=campaign.opened,
         tallies=tallies,
         invalid=campaign.invalid,
     )

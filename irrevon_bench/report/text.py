@@ -1,13 +1,16 @@
 """Plain-text building blocks. Output is the same on a terminal and in a pipe."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import ceil
 
 from irrevon_bench.prereg.contrast import Estimate
-from irrevon_bench.prereg.rates import Rate
+from irrevon_bench.prereg.metrics import Figure, NoFigure
 
 WIDTH = 110
+_TIER_TITLES = {"c1": "C1 keys", "c2": "C2 lookup", "c3": "C3 opaque"}
+
+Row = Callable[[str], Sequence[str]]
 
 
 def paragraph(text: str, indent: str = "") -> list[str]:
@@ -28,17 +31,31 @@ def table(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
     ]
 
 
-def percent(rate: Rate | None) -> str:
-    """The interval's longer side, rounded up, so that it never reads as narrower than it is."""
-    if rate is None:
-        return "N/A"
-    value = f"{100 * rate.value:.1f}"
-    if rate.numerator and value == "0.0":
-        value = "<0.1"
-    if rate.ci95 is None:
+def plus_minus(figure: Figure | None, scale: float = 100, digits: int = 1) -> str:
+    """A percentage, unless scaled otherwise, ± its interval's longer side. That is rounded up, never to 0."""
+    if figure is None or isinstance(figure, NoFigure):
+        return figure or "-"
+    step = 10**-digits
+    value = f"{scale * figure.value:.{digits}f}"
+    if figure.value and not float(value):
+        value = f"<{step}"
+    if figure.ci95_low is None or figure.ci95_high is None:
         return f"{value}±?"
-    reach = max(rate.value - rate.ci95[0], rate.ci95[1] - rate.value)
-    return f"{value}±{ceil(1000 * reach) / 10:.1f}"
+    reach = max(figure.value - figure.ci95_low, figure.ci95_high - figure.value)
+    return f"{value}±{ceil(scale * reach / step) * step:.{digits}f}"
+
+
+def by_tier_table(
+    corner: str, tiers: Sequence[str], heads: Sequence[str], rows: Mapping[str, Row]
+) -> list[str]:
+    """The same few columns once for each tier. A row gives its cells for a tier."""
+    titles = [""]
+    for tier in tiers:
+        titles += ["|", _TIER_TITLES[tier].ljust(len(heads[0])), *[""] * (len(heads) - 1)]
+    everything: dict[str, Row] = {corner: lambda tier: heads, **rows}
+    return table(
+        [titles, *([label, *(c for t in tiers for c in ("|", *row(t)))] for label, row in everything.items())]
+    )
 
 
 def points(estimate: Estimate) -> str:

@@ -1,0 +1,59 @@
+"""Every metric for every arm, over a chosen grouping of cells. No grouping pools an S-REF cell."""
+
+from collections.abc import Callable
+from typing import Any
+
+from irrevon_bench.cells import CELLS, Cell, Stratum
+from irrevon_bench.prereg.counts import PRIMARY, Seed
+from irrevon_bench.prereg.metrics import Figure, Group, NoFigure, measure
+from irrevon_bench.prereg.plan import in_ladder_order
+from irrevon_bench.prereg.rates import rate
+from irrevon_bench.report.dataset import Dataset
+
+# By group, then arm, then metric.
+Figures = dict[str, dict[str, dict[str, Figure]]]
+# A cell's group, or None to leave it out. A group must lie within one tier.
+Grouping = Callable[[Cell], str | None]
+
+
+def by_tier(cell: Cell) -> str | None:
+    return None if cell.stratum is Stratum.REF else cell.tier
+
+
+def by_stratum(cell: Cell) -> str:
+    return cell.name if cell.stratum is Stratum.REF else cell.stratum.value
+
+
+def measured(data: Dataset, grouping: Grouping) -> Figures:
+    """A table of counts made elsewhere gives the primary metrics only."""
+    names = {name: group for name, cell in CELLS.items() if (group := grouping(cell))}
+    tiers = {group: CELLS[name].tier for name, group in names.items()}
+    runs: dict[str, dict[str, list[tuple[Seed, Any]]]] = {group: {} for group in tiers}
+    for (arm, cell, seed), counts in data.slots.items():
+        if cell in names:
+            runs[names[cell]].setdefault(arm, []).append((seed, counts))
+    return {
+        group: {
+            arm: _figures(data, tiers[group], arm, arms[arm]) for arm in sorted(arms, key=in_ladder_order)
+        }
+        for group, arms in runs.items()
+        if arms
+    }
+
+
+def figures_json(figures: Figures) -> dict[str, Any]:
+    return {
+        group: {
+            arm: {name: f.value if isinstance(f, NoFigure) else f._asdict() for name, f in metrics.items()}
+            for arm, metrics in arms.items()
+        }
+        for group, arms in figures.items()
+    }
+
+
+def _figures(data: Dataset, tier: str, arm: str, runs: list[tuple[Seed, Any]]) -> dict[str, Figure]:
+    if data.opened is None:
+        return {name: rate(runs, metric) or NoFigure.NOT_APPLICABLE for name, metric in PRIMARY.items()}
+    profile = data.plan.destinations.of(tier)
+    opaque = not (profile.can_look_up or profile.can_list)
+    return measure(Group(runs, data.opened.abilities.get(arm, ()), opaque), data.plan.analysis)
