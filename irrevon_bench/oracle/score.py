@@ -71,7 +71,7 @@ def _score_findings(account: Account, ledger: Ledger, tally: Tally) -> None:
         if finding is truth:
             _count(tally.confirmed, finding.value)
             if finding is not Classification.UNIQUE and account.sent_ms is not None:
-                tally.detect_ms.append(at_ms - account.sent_ms)
+                _time_detection(account.sent_ms, at_ms, tally)
     # A person gets what the arm gave up on, and whatever it found wrong and left so.
     if (
         Outcome.UNKNOWN in account.answers
@@ -93,7 +93,13 @@ def _score_orphans(ledger: Ledger, tally: Tally) -> None:
         tally.escalations += effect not in ledger.undone
         if effect in ledger.orphans:
             _count(tally.confirmed, orphaned)
-            tally.detect_ms.append(at_ms - ledger.dispatched_ms[effect])
+            _time_detection(ledger.dispatched_ms[effect], at_ms, tally)
+
+
+def _time_detection(dispatched_ms: int, reported_ms: int, tally: Tally) -> None:
+    """A report made before the dispatch may come true, but it has no time to detect."""
+    if reported_ms >= dispatched_ms:
+        tally.detect_ms.append(reported_ms - dispatched_ms)
 
 
 def _score_compensations(ledger: Ledger, tally: Tally) -> None:
