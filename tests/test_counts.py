@@ -28,6 +28,20 @@ def test_each_rate_has_its_own_denominator():
     assert rates == {"duplicate": 3 / 60, "orphan": 1 / 52, "lost": 2 / 50}
 
 
+def test_only_the_duplicate_rate_can_pass_one():
+    assert {name: metric.at_most for name, metric in PRIMARY.items()} == {
+        "duplicate": None,
+        "orphan": 1,
+        "lost": 1,
+    }
+
+
+def test_a_row_cannot_change_once_it_is_checked():
+    (row,) = by_slot([replace(ROWS[0])]).values()
+    with pytest.raises(AttributeError, match="immutable"):
+        row.lost = 51
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
@@ -37,7 +51,7 @@ def test_each_rate_has_its_own_denominator():
         ({"duplicates": 52}, r"duplicates \(52\) plus orphans \(1\) exceed effects \(52\)"),
         ({"eligible": 61}, "eligible is 61 here but 60 at arm B5"),
         ({"legitimate": 51}, "legitimate is 51 here but 50 at arm B5"),
-        ({"arm": "B5+B3+B6"}, "a second valid row"),
+        ({"arm": "B5+B3+B6"}, "a second valid row; remove one"),
     ],
 )
 def test_an_impossible_row_is_refused_unless_it_is_invalid(change, cause):

@@ -3,7 +3,9 @@
 import json
 import random
 from collections.abc import Callable
-from itertools import product
+from itertools import permutations, product
+from math import nextafter
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -12,8 +14,16 @@ from pydantic import ValidationError
 
 from irrevon_bench.cells import C1_TWINS, S_CONF
 from irrevon_bench.errors import InputError
-from irrevon_bench.prereg.contrast import contrast, counting_floor, effective_trials, estimate, sign_flip
-from irrevon_bench.prereg.counts import PRIMARY, Row, by_slot
+from irrevon_bench.prereg.contrast import (
+    contrast,
+    counting_floor,
+    effective_trials,
+    estimate,
+    sign_flip,
+    unmeasurable,
+    usable_seeds,
+)
+from irrevon_bench.prereg.counts import PRIMARY, Row, Slot, by_slot
 from irrevon_bench.prereg.counts_csv import read_counts
 from irrevon_bench.prereg.rules import Rules
 from irrevon_bench.prereg.verdict import Verdict, decide, holm
@@ -95,6 +105,7 @@ def test_contrast_takes_any_arms_and_cells():
     result = contrast(by_slot(rows), "mine", "theirs", ["x"], ["a", "b"], PRIMARY["duplicate"], 0.01)
     assert (result.system_rate, result.comparator_rate) == pytest.approx((0.01, 0.21))
     assert result.seed_differences == pytest.approx({"a": 0.1, "b": 0.3})
+    assert result.seed_rates == {"a": (0.01, 0.11), "b": (0.01, 0.31)}
     assert result.cell_differences == pytest.approx({"x": 0.2})
     assert result.estimate.se == pytest.approx(0.1)
 
@@ -102,6 +113,31 @@ def test_contrast_takes_any_arms_and_cells():
 def test_sign_flip_counts_ties_despite_rounding():
     assert sign_flip([0.1, 0.2, -0.3], tolerance=1e-9) == 5 / 8
     assert sign_flip([0.1, 0.2, -0.3], tolerance=0) == 4 / 8
+
+
+def test_the_tolerance_of_the_sign_flip_is_on_the_mean():
+    """Flipping the 1 lowers the mean by 0.5."""
+    assert sign_flip([1, 8, 8, 8], tolerance=0.5) == 2 / 16
+    assert sign_flip([1, 8, 8, 8], tolerance=0.49) == 1 / 16
+
+
+def test_sign_flip_rounds_alike_in_any_order():
+    assert len({sign_flip(order, tolerance=0) for order in permutations([0.1, 0.2, -0.1, -0.2])}) == 1
+
+
+def test_a_usable_seed_is_measurable_in_every_slot():
+    seeds = ["b", 10, "a", 2, "gap", "empty"]
+    slots = by_slot(Row(arm, cell, seed, 9, 9, 9, 0, 0, 0) for arm, cell, seed in product("AB", "xy", seeds))
+    del slots[Slot("B", "y", "gap")]
+    empty = Slot("B", "x", "empty")
+    slots[empty] = replace(slots[empty], effects=0, lost=9)
+    orphan, lost = PRIMARY["orphan"], PRIMARY["lost"]
+    assert usable_seeds(slots, "AB", "xy", orphan) == [2, 10, "a", "b"]
+    assert usable_seeds(slots, "AB", "xy", lost) == [2, 10, "a", "b", "empty"]
+    assert unmeasurable(slots, "AB", "xy", "empty", orphan) == [empty]
+    assert unmeasurable(slots, "AB", "xy", "gap", orphan) == []
+    alone = by_slot([Row("A", "x", 0, 9, 9, 9, 0, 0, 0)])
+    assert usable_seeds(alone, "A", "x", lost) == [0]
 
 
 def test_sign_flip_stops_at_sixteen_seeds():
@@ -139,6 +175,34 @@ def test_holm_never_falls_and_never_passes_one():
 def test_boundary(rows, verdict, wins):
     decision = decide(rows, RULES)
     assert (decision.verdict, decision.wins) == (verdict, wins)
+
+
+@pytest.mark.parametrize(
+    ("duplicates", "threshold", "figure", "claim"),
+    [
+        ((0, 9, 0), "kill_level", "primary.estimate.p_tost", "matched"),
+        ((20, 0, 0), "kill_level", "primary.estimate.p_comparator_better", "matched"),
+        ((0, 20, 20), "win_level", "p_holm", "won"),
+        ((0, 20, 20), "margin", "primary.estimate.ci95_low", "won"),
+        ((8, 0, 8), "win_level", "primary.estimate.p_lower", "harmless"),
+        ((8, 8, 0), "win_level", "secondary.estimate.p_lower", "harmless"),
+    ],
+)
+def test_a_figure_exactly_on_its_threshold_shows_nothing(duplicates, threshold, figure, claim):
+    def comparison(**setting):
+        return decide(table(duplicates), Rules(**setting)).metrics["duplicate"].comparison
+
+    exact = attrgetter(figure)(comparison())
+    easier = nextafter(exact, 0 if threshold == "margin" else 1)
+    assert not getattr(comparison(**{threshold: exact}), claim)
+    assert getattr(comparison(**{threshold: easier}), claim)
+
+
+def test_the_reduction_and_the_gate_are_reached_by_an_exact_tie():
+    """Rates out of 1024 are exact in binary, so no tolerance is needed."""
+    rules = Rules(tolerance=0, worst_cell_gate=0.125)
+    assert decide(table((128, 256, 256), trials=1024), rules).verdict is Verdict.SUPERIOR
+    assert decide(table((128, 0, 0), trials=1024), rules).non_uniform
 
 
 def one_cell_apart(gap: int) -> list[Row]:
@@ -185,6 +249,14 @@ def test_defaults():
         "relative_reduction": 0.5,
         "minimum_seeds": 5,
         "tolerance": 1e-9,
+        "c1_margin": 0.005,
+        "c1_comparators": ("B4", "B5"),
+        "suppression_comparator": "B1",
+        "exploratory_comparator": "tuned-composite",
+        "false_discovery_rate": 0.05,
+        "sensitivity_margins": (0.002, 0.005, 0.01, 0.02),
+        "operator_open_ms": 300_000,
+        "operator_trace_ms": 60_000,
     }
 
 
@@ -228,6 +300,7 @@ def test_one_short_metric_withholds_every_estimate():
     *rows, last = table((0, 200, 200), seeds=5)
     result = decide([*rows, replace(last, effects=0, duplicates=0, lost=1000)], RULES).to_json()
     assert (result["verdict"], result["wins"]) == ("insufficient-data", [])
+    assert "but orphan has 4." in result["meaning"]
     assert result["metrics"] == {"duplicate": {"seeds": 5}, "orphan": {"seeds": 4}, "lost": {"seeds": 5}}
 
 
@@ -252,6 +325,10 @@ def test_other_arms_and_cells_change_nothing():
     ("rows", "phrase"),
     [
         (table(), "mine is not needed"),
+        (
+            table(),
+            "within 1 percentage point of mine, or does better, on the duplicate, orphan and lost rates.",
+        ),
         (table((0, 200, 200)), "mine beats both expert and plain on the duplicate rate in"),
         (one_cell_apart(150), "response-lost mine lowers the duplicate rate by 15 percentage points"),
         (table((0, 11, 200)), "expert is not shown to match it on the duplicate rate."),
