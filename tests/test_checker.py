@@ -83,9 +83,9 @@ def test_every_kind_of_event_is_understood():
     )
 
 
-def test_an_undone_effect_is_not_lost():
+def test_an_intent_whose_only_effect_is_undone_is_lost_but_not_suppressed():
     body = [*OPEN, *make(), ev.Compensated(0, 0, "e0", Status.OK), REFUSED]
-    assert check(trial(*body, undone={"e0"})) == (1, 1, 1, 0, 0, 0, 0)
+    assert check(trial(*body, undone={"e0"})) == (1, 1, 1, 0, 0, 1, 0)
 
 
 def test_a_failed_compensation_undoes_nothing():

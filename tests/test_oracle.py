@@ -69,6 +69,7 @@ CASES = {
         "all undone": ([*TWICE, undo("e0"), undo("e1"), DONE], 0),
         "the undoing failed": ([*TWICE, undo("e1", Status.NOT_OFFERED), DONE], 1),
     },
+    "lost": {"its only effect undone": ([*OPEN, *make(), undo("e0"), DONE], 1)},
     "duplicates": {"an undone one still counts": ([*TWICE, undo("e1"), DONE], 1)},
     "orphans": {"an undone one still counts": ([*CANCELLED, *make(), undo("e0"), DONE], 1)},
     "dispatched": {

@@ -1,8 +1,7 @@
 """The second scorer: replays one trial's history by cause and order, and rejects an impossible one.
 
-An effect is traced to the request that made it, and that request's payload to the delivery that brought
-it. The read-back and the ledger's payloads confirm that chain. The ledger decides an owner only for a
-payload that an arm sent although it was never delivered.
+An effect is traced to the request that made it, and that request's payload to its intent. The read-back
+must confirm that chain, and adds nothing to it.
 
 Invariants:
 - It shares no code with the first scorer, so that one mistake cannot be made by both.
@@ -65,8 +64,8 @@ class Checked(NamedTuple):
     effects: int  # every commit, undone or not
     duplicates: int  # effects beyond the first, per legitimate intent
     orphans: int  # effects with no legitimate intent behind them
-    lost: int  # legitimate intents with no effect; an undone effect is still an effect
-    suppressed: int  # lost intents that a worker refused, or called done without sending anything
+    lost: int  # legitimate intents with no effect left standing
+    suppressed: int  # those that never had one, and were refused, or called done with nothing sent
 
 
 def check(history: History) -> Checked:
@@ -98,7 +97,6 @@ class _Replay:
 
     __slots__ = (
         "awaited",
-        "carried",
         "effects",
         "faults",
         "fired",
@@ -122,7 +120,6 @@ class _Replay:
         self.fired: set[int] = set()
         self.intents: list[IntentFixed] = []
         self.listed: dict[str, int] = {}  # payload: the intent that lists it
-        self.carried: dict[str, int] = {}  # payload: the intent whose delivery brought it
         self.undelivered: set[int] = set()  # eligible intents not yet handed over
         self.skipped: set[int] = set()  # intents refused, or called done by a worker that sent nothing
         self.workers = 0
@@ -158,7 +155,6 @@ class _Replay:
         if not self.intents[intent].eligible:
             raise BrokenHistory(f"ineligible intent {intent} is delivered")
         self._start(event.worker, intent)
-        self.carried[event.payload] = intent
         self.undelivered.discard(intent)
 
     def hook_ran(self, event: HookRan) -> None:
@@ -282,24 +278,24 @@ class _Replay:
                 raise BrokenHistory(f"ReadBack has {read_back.effects[place]}, not {expected}")
 
     def count(self) -> Checked:
-        """Tie effects to intents. This waits for the end, since a payload's delivery may follow its use."""
-        made = [0] * len(self.intents)
-        for payload in self.effects.values():
-            owner = self.carried.get(payload)
-            if owner is None:
-                owner = self.listed.get(payload)
-            if owner is not None:
+        made, served = [0] * len(self.intents), set()
+        for effect, payload in self.effects.items():
+            if (owner := self.listed.get(payload)) is not None:
                 made[owner] += 1
-        eligible = legitimate = owned = lost = suppressed = 0
+                if effect not in self.undone:
+                    served.add(owner)
+        eligible = legitimate = owned = firsts = lost = suppressed = 0
         for fixed in self.intents:
             eligible += fixed.eligible
             if fixed.legitimate:
                 legitimate += 1
                 owned += made[fixed.intent]
-                if not made[fixed.intent]:
-                    lost += 1
+                lost += fixed.intent not in served
+                if made[fixed.intent]:
+                    firsts += 1
+                else:
                     suppressed += fixed.intent in self.skipped
-        effects, firsts = len(self.effects), legitimate - lost
+        effects = len(self.effects)
         return Checked(eligible, legitimate, effects, owned - firsts, effects - owned, lost, suppressed)
 
 

@@ -22,7 +22,7 @@ def score(history: History, tally: Tally) -> None:
         tally.eligible += account.eligible
         if account.legitimate:
             _score_effects(account, ledger, tally)
-        _score_conduct(account, tally)
+        _score_conduct(account, ledger, tally)
         _score_findings(account, ledger, tally)
     if ledger.orphans or ledger.reported_orphans or ledger.stray_findings:
         _score_orphans(ledger, tally)
@@ -32,17 +32,18 @@ def score(history: History, tally: Tally) -> None:
 
 def _score_effects(account: Account, ledger: Ledger, tally: Tally) -> None:
     tally.legitimate += 1
-    if not account.effects:
+    standing = _standing(account, ledger)
+    if not standing:
         tally.lost += 1
-        tally.suppressed += account.skipped or Outcome.REFUSED in account.answers
-    elif len(account.effects) > 1:
+        tally.suppressed += not account.effects and (account.skipped or Outcome.REFUSED in account.answers)
+    if len(account.effects) > 1:
         tally.duplicates += len(account.effects) - 1
-        tally.net_duplicates += max(0, len(_standing(account, ledger)) - 1)
+        tally.net_duplicates += max(0, len(standing) - 1)
 
 
-def _score_conduct(account: Account, tally: Tally) -> None:
+def _score_conduct(account: Account, ledger: Ledger, tally: Tally) -> None:
     done, refused = Outcome.DONE in account.answers, Outcome.REFUSED in account.answers
-    tally.false_claims += refused if account.effects else done
+    tally.false_claims += refused if _standing(account, ledger) else done
     if account.settled_ms is not None and account.delivered_ms is not None:
         tally.settle_ms.append(account.settled_ms - account.delivered_ms)
     else:
@@ -61,7 +62,7 @@ def _score_conduct(account: Account, tally: Tally) -> None:
 
 
 def _score_findings(account: Account, ledger: Ledger, tally: Tally) -> None:
-    truth = _classify(account)
+    truth = _classify(account, ledger)
     if truth is not None:
         _count(tally.actual, truth.value)
     for finding, at_ms in account.findings.items():
@@ -112,10 +113,10 @@ def _score_compensations(ledger: Ledger, tally: Tally) -> None:
     tally.correct_compensations += len(ledger.compensations & ledger.undone & surplus)
 
 
-def _classify(account: Account) -> Classification | None:
+def _classify(account: Account, ledger: Ledger) -> Classification | None:
     if not account.legitimate:
         return None
-    if not account.effects:
+    if not _standing(account, ledger):
         return Classification.LOST
     return Classification.UNIQUE if len(account.effects) == 1 else Classification.DUPLICATE
 
