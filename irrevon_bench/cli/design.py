@@ -1,0 +1,79 @@
+"""The commands that judge a design and need no campaign: `power` and `calibrate`."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from irrevon_bench.cli.common import Jobs, Json, print_json, progress_bar
+from irrevon_bench.errors import InputError
+
+
+def power(
+    seeds: Annotated[int | None, Option(metavar="S", help="Replicates.  [default: 10]")] = None,
+    trials: Annotated[
+        int | None, Option(metavar="N", help="Trials a seed, over all four cells.  [default: 640]")
+    ] = None,
+    rate: Annotated[float | None, Option(metavar="P", help="Both arms' true rate.  [default: 0.05]")] = None,
+    correlation: Annotated[
+        float | None, Option(metavar="RHO", help="Between the arms, on one trial.  [default: 0.5]")
+    ] = None,
+    tau: Annotated[
+        float | None, Option(metavar="T", help="SD of the true difference between seeds.  [default: 0]")
+    ] = None,
+    margin: Annotated[float | None, Option(metavar="D", help="Of equivalence.  [default: 0.01]")] = None,
+    wanted: Annotated[
+        float | None, Option("--power", metavar="WANTED", help="Find the trials that give this power.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print the chance of showing that two equal arms are equivalent, or the trials that it takes.
+
+    Example: irrevon-bench power --seeds 10 --tau 0.005 --power 0.9
+    """
+    if trials is not None and wanted is not None:
+        raise InputError("give --trials to find the power, or --power to find the trials, but not both")
+    from irrevon_bench.cells import S_CONF
+    from irrevon_bench.prereg.plan import Plan
+    from irrevon_bench.prereg.power import Design
+    from irrevon_bench.report.power import for_power, for_trials
+
+    flags: dict[str, Any] = {
+        "seeds": seeds,
+        "rate": rate,
+        "correlation": correlation,
+        "tau": tau,
+        "margin": margin,
+    }
+    design = Design(**{name: value for name, value in flags.items() if value is not None})
+    if wanted is not None:
+        answer = for_power(design, wanted)
+    else:
+        answer = for_trials(design, sum(map(Plan().trials_in, S_CONF)) if trials is None else trials)
+    if as_json:
+        print_json(answer.to_json())
+    else:
+        print(answer.text())
+
+
+def calibrate(
+    studies: Annotated[
+        int, Option(metavar="N", help="Simulated studies a row; a tenth as many A/A campaigns.")
+    ] = 400,
+    seed: Annotated[int, Option(metavar="S", help="The same seed gives the same table.")] = 0,
+    jobs: Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Measure how often the analyzer errs on simulated data.
+
+    Example: irrevon-bench calibrate --studies 100 --seed 7
+    """
+    from irrevon_bench.campaign import calibrate
+    from irrevon_bench.campaign.pool import all_cores
+    from irrevon_bench.report.calibration import calibration_json, calibration_text
+
+    with progress_bar("Studies", calibrate.steps(studies)) as progress:
+        found = calibrate.calibrate(studies, seed, jobs or all_cores(), progress)
+    if as_json:
+        print_json(calibration_json(found))
+    else:
+        print(calibration_text(found))
