@@ -7,3 +7,5 @@ ENGINE = 1
 ORACLE = 1
 # Rises whenever a campaign is stored otherwise. Every later release reads every earlier format.
 STORE_FORMAT = 1
+# Likewise for a study's log entries, its holdout and attestations.
+STUDY_FORMAT = 1

@@ -8,11 +8,10 @@ from contextlib import closing
 from functools import cache
 
 from irrevon_bench.baselines import ARMS
-from irrevon_bench.campaign.batch import trials_of
 from irrevon_bench.cells import CELLS
 from irrevon_bench.drivers.simulated import simulate
 from irrevon_bench.oracle.judge import Judge
-from irrevon_bench.prereg.plan import Plan, Run
+from irrevon_bench.prereg.plan import Plan
 from irrevon_bench.prereg.plan_file import load_plan
 
 COMMAND = [sys.executable, "-m", "irrevon_bench"]
@@ -47,7 +46,7 @@ def _plan(trials):
 
 def histories(arm, cell, variant=None, trials=60, seed=0, plan=None):
     plan = plan or _plan(trials)
-    chosen = [trial for trial in trials_of(plan, Run("", cell, seed)) if variant in (None, trial.variant)]
+    chosen = [trial for trial in plan.build_trials(cell, seed) if variant in (None, trial.variant)]
     assert chosen, f"no trial of {cell} is {variant}"
     return [play(arm, trial, cell, plan) for trial in chosen]
 

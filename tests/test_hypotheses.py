@@ -5,14 +5,13 @@ from functools import cache
 import pytest
 from support import judged, play, tally
 
-from irrevon_bench.campaign.batch import trials_of
 from irrevon_bench.cells import C1_TWINS, S_CONF
 from irrevon_bench.events import Committed
 from irrevon_bench.oracle.tally import Tally
 from irrevon_bench.ports import Arm, Classification, Outcome
 from irrevon_bench.prereg.counts import Row, Slot
 from irrevon_bench.prereg.hypotheses import h0_c1, h4, h_c3
-from irrevon_bench.prereg.plan import Plan, Run
+from irrevon_bench.prereg.plan import Plan
 from irrevon_bench.prereg.rules import Rules
 from irrevon_bench.prereg.sensitivity import sensitivity
 
@@ -102,7 +101,7 @@ def test_h_c3_is_contradicted_by_an_arm_that_is_told_the_truth():
 
         return play(Arm(name="informed", summary="", deliver=deliver), trial, OPAQUE)
 
-    counts = judged(*map(informed, trials_of(Plan(), Run("", OPAQUE, 0))))
+    counts = judged(*map(informed, Plan().build_trials(OPAQUE, 0)))
     finding = h_c3({**real("c3"), Slot("informed", OPAQUE, 0): counts})
     assert (finding.standing, finding.reason.split()[0]) == ("contradicted", "informed")
 

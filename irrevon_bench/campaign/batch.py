@@ -1,6 +1,5 @@
 """The unit of work: one cell and seed, for several arms. The trials are built once and met by all."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,11 +8,9 @@ from irrevon_bench.campaign.blocks import BlockWriter
 from irrevon_bench.cells import CELLS
 from irrevon_bench.drivers.simulated import simulate
 from irrevon_bench.drivers.watchdog import watchdog
-from irrevon_bench.fixtures.build import build_trial
 from irrevon_bench.oracle.judge import Invalid, Judge
 from irrevon_bench.oracle.tally import Tally
 from irrevon_bench.prereg.plan import Plan, Run
-from irrevon_bench.scenario import Trial
 
 
 class Result(NamedTuple):
@@ -33,12 +30,6 @@ def abilities(plan: Plan) -> dict[str, list[str]]:
     }
 
 
-def trials_of(plan: Plan, run: Run) -> Iterator[Trial]:
-    cell, seed = CELLS[run.cell], plan.seed_of(run)
-    for number in range(plan.trials_in(run.cell)):
-        yield build_trial(cell, seed, number, plan.world, plan.destinations.of(cell.tier))
-
-
 def execute(canonical_plan: str, runs: list[Run]) -> list[Result]:
     """Simulate, score and pack runs that differ only in their arm. It touches no file."""
     plan = _parsed(canonical_plan)
@@ -47,7 +38,7 @@ def execute(canonical_plan: str, runs: list[Run]) -> list[Result]:
     declaration = profile.declare(cell.tier, cell.effect_class)
     lanes = [(ARMS[run.arm], Judge(), BlockWriter(run, seed)) for run in runs]
     with watchdog.watching():
-        for trial in trials_of(plan, runs[0]):
+        for trial in plan.build_trials(cell.name, runs[0].replicate):
             for arm, judge, block in lanes:
                 history = simulate(arm, trial, plan.world, profile, declaration)
                 judge.add(history)

@@ -54,5 +54,17 @@ def unpack(stored: bytes | None, run: Run, seed: str, expected_hash: str) -> byt
     return text
 
 
+def raw_histories(text: bytes) -> Iterator[list[str]]:
+    """Each event as its own JSON, whether or not it is one that a driver could have written."""
+    for line in text.splitlines()[1:]:
+        try:
+            yield [
+                bytes(event).decode(errors="replace")
+                for event in msgspec.json.decode(line, type=list[msgspec.Raw])
+            ]
+        except msgspec.DecodeError:
+            yield [line.decode(errors="replace")]
+
+
 def histories(text: bytes) -> Iterator[History]:
     return map(_decode_history, text.splitlines()[1:])

@@ -4,7 +4,8 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from irrevon_bench.errors import CannotTell
 
 P = ParamSpec("P")
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 def all_cores() -> int:
@@ -32,6 +34,17 @@ def executor(jobs: int) -> Iterator[Executor]:
         raise CannotTell("a worker process died, perhaps for lack of memory; run the command again") from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_order(pool: Executor, work: Callable[[U], T], tasks: Iterable[U], jobs: int) -> Iterator[T]:
+    """As `Executor.map`, but only a few tasks ahead, so that memory does not grow with their number."""
+    ahead: deque[Future[T]] = deque()
+    for task in tasks:
+        ahead.append(pool.submit(work, task))
+        if len(ahead) >= 4 * jobs:
+            yield ahead.popleft().result()
+    while ahead:
+        yield ahead.popleft().result()
 
 
 class _Inline(Executor):

@@ -1,15 +1,11 @@
 """What a campaign's store holds, in order: `Opened`, then attempts as they start and end, then `Closed`."""
 
-import platform
-from datetime import UTC, datetime
-from importlib.metadata import version
-
 from msgspec import Struct
 
 from irrevon_bench.oracle.judge import Invalid
 from irrevon_bench.oracle.tally import Tally
 from irrevon_bench.prereg.plan import Run
-from irrevon_bench.version import RELEASE
+from irrevon_bench.prereg.registry import Document
 
 # A run that a harness fault makes INVALID is tried again twice. Interruptions do not count.
 MAX_FAULTY_ATTEMPTS = 3
@@ -21,6 +17,9 @@ class Opened(Struct, frozen=True, tag="opened"):
     oracle: int
     release: str
     abilities: dict[str, list[str]]  # by arm: "detects", "compensates"
+    # The study's log as it stood. If that ends in an unsealing, this record's block is the holdout.
+    study: tuple[Document, ...] = ()
+    development: str | None = None  # the digest of the same plan's run on the development split
 
 
 class Launched(Struct, frozen=True, tag="launched"):
@@ -52,13 +51,3 @@ class Closed(Struct, frozen=True, tag="closed"):
 
 
 Record = Opened | Launched | Started | Finished | Closed
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
-
-
-def environment() -> dict[str, str]:
-    libraries = {name: version(name) for name in ("msgspec", "numpy", "scipy", "sqlalchemy", "zstandard")}
-    python = f"{platform.python_implementation()} {platform.python_version()}"
-    return {"irrevon-bench": RELEASE, "python": python, "platform": platform.platform(), **libraries}

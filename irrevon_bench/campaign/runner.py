@@ -9,27 +9,50 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import closing
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 from irrevon_bench.campaign.batch import Result, abilities, execute
 from irrevon_bench.campaign.lock import exclusive
 from irrevon_bench.campaign.pool import executor
-from irrevon_bench.campaign.records import Closed, Finished, Launched, Opened, Started, environment, now
+from irrevon_bench.campaign.records import Closed, Finished, Launched, Opened, Started
 from irrevon_bench.campaign.state import Campaign
 from irrevon_bench.campaign.store import Store
+from irrevon_bench.environment import environment, now
 from irrevon_bench.errors import CannotTell, InputError
 from irrevon_bench.oracle.judge import Invalid, Reason
 from irrevon_bench.prereg.plan import Plan, Run, describe
+from irrevon_bench.prereg.registry import Document
 from irrevon_bench.version import ENGINE, ORACLE, RELEASE
 
 Progress = Callable[[int], None]
 
 
-def run_campaign(plan: Plan, folder: Path, jobs: int = 1, progress: Progress = lambda trials: None) -> None:
-    """`progress` is told how many trials are stored. A finished campaign is left as it is."""
+class Origin(NamedTuple):
+    """What ties a campaign to a study. A pilot has none of it."""
+
+    study: tuple[Document, ...] = ()
+    holdout: bytes | None = None
+    development: str | None = None
+
+
+_PILOT = Origin()
+
+
+def run_campaign(
+    plan: Plan, folder: Path, jobs: int = 1, progress: Progress = lambda trials: None, origin: Origin = _PILOT
+) -> str:
+    """Returns the digest, and leaves a finished campaign alone. `progress` is told the trials stored."""
     with exclusive(folder), closing(Store(folder, create=True)) as store:
         if next(store.read(), None) is None:
-            store.append([(Opened(plan.canonical(), ENGINE, ORACLE, RELEASE, abilities(plan)), None)])
+            versions = ENGINE, ORACLE, RELEASE
+            opened = Opened(plan.canonical(), *versions, abilities(plan), origin.study, origin.development)
+            store.append([(opened, origin.holdout)])
         campaign = Campaign(store)
+        if campaign.opened.study != origin.study:
+            raise InputError(
+                f"{folder} holds a {campaign.evidence} campaign that was run under another study, stage or "
+                "amendment; choose another --out"
+            )
         if differences := campaign.plan.differences(plan):
             raise InputError(
                 f"{folder} holds a campaign with another plan ({describe(differences)}); choose another --out"
@@ -37,6 +60,7 @@ def run_campaign(plan: Plan, folder: Path, jobs: int = 1, progress: Progress = l
         require_engine(campaign)
         if campaign.closed is None:
             _complete(campaign, jobs, progress)
+        return campaign.checked_digest()
 
 
 def require_engine(campaign: Campaign) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from irrevon_bench.campaign import blocks
+from irrevon_bench.campaign.provenance import DEVELOPMENT, establish
 from irrevon_bench.campaign.records import (
     MAX_FAULTY_ATTEMPTS,
     Closed,
@@ -18,14 +19,15 @@ from irrevon_bench.campaign.records import (
     Record,
     Started,
 )
-from irrevon_bench.campaign.store import Store
-from irrevon_bench.errors import CheckFailed, InputError
+from irrevon_bench.campaign.store import FILE_NAME, Store
+from irrevon_bench.errors import CannotTell, CheckFailed, InputError
 from irrevon_bench.oracle.judge import Reason
 from irrevon_bench.prereg.plan import Plan, Run
+from irrevon_bench.prereg.registry import SIGNED
 
 
 class Campaign:
-    """Loading checks the hash chain. Blocks are checked as they are read."""
+    """Loading checks the hash chain and any signatures. Blocks are checked as they are read."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -51,10 +53,32 @@ class Campaign:
         except ValidationError as error:
             raise CheckFailed(f"{store.path}: its plan is invalid: {error.errors()[0]['msg']}") from None
         self._apply(records)
+        self.provenance = establish(opened, store)
 
     @property
     def evidence(self) -> str:
-        return "pilot"
+        return self.provenance.evidence
+
+    @contextmanager
+    def development(self) -> Iterator["Campaign | None"]:
+        """For a confirmatory campaign, the same plan's run on the development split."""
+        if self.provenance.revealed is None:
+            yield None
+            return
+        folder = self.folder / DEVELOPMENT
+        if not (folder / FILE_NAME).exists():
+            raise CheckFailed(
+                f"{folder} is missing: a confirmatory result is published with its development run"
+            )
+        with open_campaign(folder) as development:
+            same_study = development.opened.study == self.provenance.registry.through(*SIGNED)
+            if (
+                not same_study
+                or development.closed is None
+                or development.checked_digest() != self.opened.development
+            ):
+                raise CheckFailed(f"{folder} is not the development run that this campaign names")
+            yield development
 
     def append(self, items: Iterable[tuple[Record, bytes | None]]) -> None:
         self._apply(self.store.append(items))
@@ -71,26 +95,37 @@ class Campaign:
         lines = [self.opened.plan, *(self.valid[run] for run in sorted(self.valid))]
         return sha256("\n".join(lines).encode()).hexdigest()
 
+    def checked_digest(self) -> str:
+        """The digest of a finished campaign."""
+        if self.closed is None:
+            # A result from part of the runs would let anyone stop at the moment that it suits them.
+            done = f"{len(self.valid):,} of {self.plan.total_runs():,} runs"
+            raise CannotTell(f"{self.folder} is unfinished ({done}); the command that started it resumes it")
+        if self.closed.digest != self.digest():
+            raise CheckFailed(
+                f"{self.folder}: its plan and runs do not give the digest in its closing record"
+            )
+        return self.closed.digest
+
     def results(self) -> Iterator[tuple[int, Finished]]:
         """Every finished attempt with its record number, read afresh so that none is kept in memory."""
         for number, record, _ in self.store.read():
             if isinstance(record, Finished) and number <= self.length:
                 yield number, record
 
-    def results_with_events(self) -> Iterator[tuple[Finished, bytes | None]]:
-        """Every finished attempt with the text of its events, in one pass over the store."""
+    def results_with_blocks(self) -> Iterator[tuple[Finished, bytes | None]]:
+        """Every finished attempt with its block, still packed and unchecked, in one pass over the store."""
         stored = self.store.blocks()
         for number, result in self.results():
-            if result.events is None:
-                yield result, None
-                continue
-            found, block = next(stored, (number, None))
+            found, block = (number, None) if result.events is None else next(stored, (number, None))
             if found < number:
                 raise CheckFailed(f"{self.store.path}: block {found} belongs to no attempt")
-            yield (
-                result,
-                blocks.unpack(block if found == number else None, result.run, result.seed, result.events),
-            )
+            yield result, block if found == number else None
+
+    def result(self, number: int) -> Finished:
+        record = self.store.record(number)
+        assert isinstance(record, Finished)
+        return record
 
     def block(self, number: int, result: Finished) -> bytes | None:
         """The text of an attempt's events, or None if it was interrupted."""

@@ -78,9 +78,16 @@ class Store:
                 except msgspec.DecodeError as error:
                     raise CheckFailed(f"{self.path}: record {number} is malformed: {error}") from None
 
+    def record(self, number: int) -> Record:
+        """One record of a store whose chain has been read."""
+        with self._transaction() as db:
+            body = db.execute(sql.select(_records.c.body).where(_records.c.number == number)).scalar_one()
+        record: Record = _decode(body)
+        return record
+
     def blocks(self) -> Iterator[tuple[int, bytes]]:
-        """Every block with its record's number, in order."""
-        query, number = sql.select(_blocks).order_by(_blocks.c.number).limit(_BLOCK_PAGE), 0
+        """Every block of events with its record's number, in order. The first record's is no such block."""
+        query, number = sql.select(_blocks).order_by(_blocks.c.number).limit(_BLOCK_PAGE), 1
         while True:
             with self._transaction() as db:
                 rows = db.execute(query.where(_blocks.c.number > number)).all()

@@ -34,6 +34,8 @@ def _dispatch() -> int:
 
     try:
         return int(app(sys.argv[1:] or ["--help"], prog_name="irrevon-bench", standalone_mode=False) or 0)
+    except typer.Abort:
+        return 130
     except typer.TyperException as error:
         _fail(getattr(error, "format_message", error.__str__)(), 2)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from irrevon_bench.cli import results
+from irrevon_bench.cli import results, studies
 from irrevon_bench.cli.common import (
     Arms,
     Cells,
@@ -21,6 +21,8 @@ from irrevon_bench.cli.common import (
     progress_bar,
     resolve_plan,
 )
+from irrevon_bench.errors import InputError
+from irrevon_bench.version import ENGINE
 
 Out = Annotated[
     Path | None,
@@ -36,6 +38,9 @@ def run(
     plan_file: PlanFile = None,
     jobs: Jobs = None,
     out: Out = None,
+    study: Annotated[Path | None, Option(metavar="STUDY", help="Run this frozen study's plan.")] = None,
+    holdout: Annotated[Path | None, Option(metavar="FILE", help="And then its sealed holdout, once.")] = None,
+    identity: Annotated[Path | None, Option(metavar="KEY_FILE", help="The holdout's age key.")] = None,
     as_json: Json = False,
 ) -> None:
     """Run or resume a campaign, and print its verdict.
@@ -45,10 +50,19 @@ def run(
     from irrevon_bench.campaign.pool import all_cores
     from irrevon_bench.campaign.runner import run_campaign
 
-    resolved = resolve_plan(plan_file, seeds, trials, arms, cells)
-    folder = out or Path("runs", resolved.digest()[:10])
-    with progress_bar("Trials", resolved.total_trials()) as progress:
-        run_campaign(resolved, folder, jobs or all_cores(), progress)
+    if study is not None:
+        if any(flag is not None for flag in (seeds, trials, arms, cells, plan_file)):
+            raise InputError(
+                "--study runs the plan that was frozen; leave out the flags that would change it"
+            )
+        folder = studies.run(study, out, holdout, identity, jobs or all_cores())
+    elif holdout or identity:
+        raise InputError("--holdout and --identity belong to a frozen study; add --study STUDY")
+    else:
+        resolved = resolve_plan(plan_file, seeds, trials, arms, cells)
+        folder = out or Path("runs", f"{resolved.digest()[:10]}-e{ENGINE}")
+        with progress_bar("Trials", resolved.total_trials()) as progress:
+            run_campaign(resolved, folder, jobs or all_cores(), progress)
     results.analyze(folder, as_json=as_json)
     note(f"\nStored in {folder}. Next: irrevon-bench export {shlex.quote(str(folder))} > counts.csv")
 
@@ -65,6 +79,7 @@ def plan(
     Example: irrevon-bench plan --seeds 20 > plan.toml
     """
     from irrevon_bench.prereg.plan_file import to_toml
+    from irrevon_bench.prereg.power import underpowered
 
     resolved = resolve_plan(plan_file, seeds, trials, arms, cells)
     print(
@@ -74,6 +89,8 @@ def plan(
         "# Run it with: irrevon-bench run --plan FILE\n"
     )
     print(to_toml(resolved), end="")
+    for warning in underpowered(resolved):
+        note(f"Warning: {warning}")
 
 
 def status(folder: Folder, as_json: Json = False) -> None:

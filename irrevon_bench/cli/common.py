@@ -4,12 +4,17 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from getpass import getpass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from irrevon_bench.errors import InputError
+
 if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
     from irrevon_bench.prereg.plan import Plan
 
 Seeds = Annotated[int | None, Option(metavar="N", help="Replicates of every run.  [default: 10]")]
@@ -41,6 +46,17 @@ def resolve_plan(
     for warning in plan.warnings():
         note(f"Warning: {warning}")
     return plan
+
+
+def signing_key(path: Path) -> "Ed25519PrivateKey":
+    from irrevon_bench.prereg.signing import load_key
+
+    def ask() -> str:
+        if not sys.stdin.isatty():
+            raise InputError(f"{path} has a passphrase, which can only be asked for on a terminal")
+        return getpass(f"Passphrase for {path}: ")
+
+    return load_key(path, ask)
 
 
 def print_json(value: object) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from irrevon_bench.cli.common import Arms, Cells, Folder, Json, note, print_json
+from irrevon_bench.errors import InputError
 
 Source = Annotated[
     Path, Argument(metavar="DIR|COUNTS.csv", help="A campaign's folder, or counts made elsewhere.")
@@ -33,18 +34,25 @@ def analyze(source: Source, plan_file: RulesFile = None, as_json: Json = False) 
 
 
 def export(
-    folder: Folder, events: Annotated[bool, Option("--events", help="Every event, as JSON Lines.")] = False
+    folder: Folder,
+    events: Annotated[bool, Option("--events", help="Every event, as JSON Lines.")] = False,
+    plan: Annotated[bool, Option("--plan", help="The resolved plan, as TOML.")] = False,
 ) -> None:
-    """Print a campaign's counts as CSV, or its events.
+    """Print a campaign's counts as CSV, or its events, or its plan.
 
     Example: irrevon-bench export runs/c2 > counts.csv
     """
     from irrevon_bench.campaign.state import open_campaign
+    from irrevon_bench.prereg.plan_file import to_toml
     from irrevon_bench.report.evidence import statement
     from irrevon_bench.report.export import write_counts, write_events
 
+    if events and plan:
+        raise InputError("--events and --plan each fill stdout; give one of them")
     with open_campaign(folder) as campaign:
-        if events:
+        if plan:
+            print(to_toml(campaign.plan), end="")
+        elif events:
             write_events(campaign, sys.stdout.buffer)
         else:
             write_counts(campaign, sys.stdout)

@@ -15,7 +15,9 @@ from irrevon_bench.cells import C1_TWINS, CELLS, S_CONF, TIERS, select
 from irrevon_bench.destinations.profile import Profiles
 from irrevon_bench.draws import run_seed
 from irrevon_bench.errors import InputError, unknown
+from irrevon_bench.fixtures.build import build_trial
 from irrevon_bench.prereg.rules import Rules
+from irrevon_bench.scenario import Trial
 from irrevon_bench.settings import Settings
 from irrevon_bench.world import World
 
@@ -33,6 +35,13 @@ class Run(NamedTuple):
         return f"{self.arm} in {self.cell}, seed {self.replicate}"
 
 
+class Disclosure(Settings):
+    """What a preregistration says in its author's words."""
+
+    title: str = Field(default="Untitled study", min_length=1, max_length=200)
+    pilots: tuple[str, ...] = ()  # every result seen before freezing, a sentence or two each
+
+
 class Plan(Settings):
     format: int = Field(default=1, ge=1, le=1, strict=True)
     master_seed: str = Field(default="development", pattern=r"^[ -~]{1,200}$")
@@ -41,6 +50,7 @@ class Plan(Settings):
     confirmatory_trials: _Trials = 160  # per run, in the S-CONF cells and their C1 twins
     arms: tuple[str, ...] = Field(default=LADDER, min_length=1)
     cells: tuple[str, ...] = Field(default=tuple(CELLS), min_length=1)
+    study: Disclosure = Disclosure()
     analysis: Rules = Rules()
     world: World = World()
     destinations: Profiles = Profiles()
@@ -92,6 +102,11 @@ class Plan(Settings):
     def seed_of(self, run: Run) -> str:
         return run_seed(self.master_seed, run.cell, run.replicate)
 
+    def build_trials(self, cell: str, replicate: int) -> Iterator[Trial]:
+        seed, profile = run_seed(self.master_seed, cell, replicate), self.destinations.of(CELLS[cell].tier)
+        for number in range(self.trials_in(cell)):
+            yield build_trial(CELLS[cell], seed, number, self.world, profile)
+
     def canonical(self) -> str:
         return json.dumps(self.model_dump(mode="json"), sort_keys=True, separators=(",", ":"))
 
@@ -100,7 +115,10 @@ class Plan(Settings):
 
     def differences(self, other: "Plan") -> dict[str, tuple[Any, Any]]:
         """Each setting that differs, by its dotted key, with this plan's value and the other's."""
-        ours, theirs = dict(_flat(self.model_dump(mode="json"))), dict(_flat(other.model_dump(mode="json")))
+        ours, theirs = (
+            dict(flatten(self.model_dump(mode="json"))),
+            dict(flatten(other.model_dump(mode="json"))),
+        )
         keys = {**ours, **theirs}
         return {key: (ours.get(key), theirs.get(key)) for key in keys if ours.get(key) != theirs.get(key)}
 
@@ -133,17 +151,17 @@ def describe(differences: dict[str, tuple[Any, Any]]) -> str:
     """The first few differences, on one line."""
 
     def brief(value: Any) -> str:
-        return (
-            f"{len(value)} entries" if isinstance(value, list) and len(str(value)) > 60 else json.dumps(value)
-        )
+        if len(text := json.dumps(value)) <= 40:
+            return text
+        return f"{len(value)} entries" if isinstance(value, list) else f"{text[:13]}..."
 
     said = [f"{key}: {brief(old)} against {brief(new)}" for key, (old, new) in differences.items()]
     return "; ".join(said[:4]) + (f"; and {len(said) - 4} more" if said[4:] else "")
 
 
-def _flat(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
         if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
+            yield from flatten(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value

@@ -10,9 +10,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from irrevon_bench.errors import InputError, unknown
+from irrevon_bench.files import read_text
 from irrevon_bench.prereg.plan import Plan
 
-MAX_BYTES = 1_000_000
 _PLAIN = {
     "dict_type": "should be a table",
     "missing": "should be a range, [least, most]",
@@ -42,15 +42,7 @@ def to_toml(plan: Plan) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
-        return tomllib.loads(data.decode("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+        return tomllib.loads(read_text(path))
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
     except RecursionError:

@@ -24,6 +24,7 @@ class Analysis:
     gaps: list[Gap]
     tiers: Figures  # over the main cells
     strata: Figures  # without S-REF, whose cells are never pooled
+    development: Decision | None  # beside a confirmatory verdict, which governs
 
     def invalid_reasons(self) -> dict[str, int]:
         return dict(Counter(result.invalid.reason.value for result in self.data.invalid if result.invalid))
@@ -50,6 +51,8 @@ class Analysis:
             "runs": {"attempted": len(data.rows), "valid": valid, "invalid": len(data.rows) - valid},
             "invalid_reasons": self.invalid_reasons(),
             **self.decision.to_json(),
+            "amendments": data.amendments,
+            "development": self.development and self.development.to_json(),
             "sensitivity": {
                 **asdict(self.sensitivity),
                 "margins": {f"{margin:g}": verdict for margin, verdict in self.sensitivity.margins.items()},
@@ -92,6 +95,7 @@ def analyze(data: Dataset) -> Analysis:
         gaps=explore(data.slots, rules),
         tiers=measured(data, by_tier),
         strata=measured(data, lambda cell: None if cell.stratum is Stratum.REF else by_stratum(cell)),
+        development=decide(data.development.rows, rules) if data.development else None,
     )
 
 

@@ -16,7 +16,7 @@ from irrevon_bench.report.figures import by_stratum
 from irrevon_bench.report.text import paragraph, points, table
 
 # These choose which runs are drawn and how they are judged, and leave alone what a run is.
-_FREE_SETTINGS = ("arms", "seeds", "master_seed", "analysis", "format")
+_FREE_SETTINGS = ("arms", "seeds", "master_seed", "analysis", "format", "study")
 
 
 class Side(NamedTuple):

@@ -5,10 +5,11 @@ from functools import cached_property
 from itertools import product
 from pathlib import Path
 
+from irrevon_bench.campaign import blocks
 from irrevon_bench.campaign.records import Finished, Opened
 from irrevon_bench.campaign.state import Campaign, open_campaign
 from irrevon_bench.cells import select
-from irrevon_bench.errors import CannotTell, CheckFailed, InputError, unknown
+from irrevon_bench.errors import InputError, unknown
 from irrevon_bench.oracle.tally import Tally
 from irrevon_bench.prereg.counts import Row, Slot, Slots, by_slot
 from irrevon_bench.prereg.counts_csv import read_counts
@@ -28,6 +29,8 @@ class Dataset:
     opened: Opened | None
     tallies: dict[Slot, Tally]
     invalid: list[Finished]
+    amendments: int = 0
+    development: "Dataset | None" = None  # beside a confirmatory result
 
     @cached_property
     def slots(self) -> Slots:
@@ -82,24 +85,25 @@ def load(source: Path, plan: Plan | None = None) -> Dataset:
 
 
 def _from_campaign(campaign: Campaign) -> Dataset:
-    if campaign.closed is None:
-        # A verdict from part of the runs would let anyone stop at the moment that it suits them.
-        done = f"{len(campaign.valid):,} of {campaign.plan.total_runs():,} runs"
-        raise CannotTell(f"{campaign.folder} is unfinished ({done}); the command that started it resumes it")
-    if campaign.closed.digest != campaign.digest():
-        raise CheckFailed(f"{campaign.folder}: the runs do not add up to the digest in the closing record")
+    digest = campaign.checked_digest()
     rows, tallies = [], {}
-    for result, _ in campaign.results_with_events():
+    for result, block in campaign.results_with_blocks():
+        if result.events is not None:
+            blocks.unpack(block, result.run, result.seed, result.events)
         rows.append(row_of(result))
         if result.tally is not None:
             tallies[Slot(*result.run)] = result.tally
+    with campaign.development() as part:
+        development = _from_campaign(part) if part else None
     return Dataset(
         source=campaign.folder,
         evidence=campaign.evidence,
         plan=campaign.plan,
         rows=rows,
-        digest=campaign.closed.digest,
+        digest=digest,
         opened=campaign.opened,
         tallies=tallies,
         invalid=campaign.invalid,
+        amendments=len(campaign.provenance.registry.amendments),
+        development=development,
     )

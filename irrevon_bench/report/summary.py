@@ -19,7 +19,7 @@ def summary(analysis: Analysis) -> str:
     parts = [
         _provenance(analysis),
         _ladder(analysis),
-        _verdict(analysis.decision) + _sensitivity(analysis) + _hypotheses(analysis),
+        _verdict(analysis.decision) + _sensitivity(analysis) + _development(analysis) + _hypotheses(analysis),
         differences(analysis),
     ]
     return "\n\n".join("\n".join(part) for part in parts if part)
@@ -36,6 +36,8 @@ def _provenance(analysis: Analysis) -> list[str]:
     if empty := data.plan.total_runs() - valid:
         runs += f"; {empty:,} planned runs have no valid result"
     lines = [data.caveat(), f"{runs}; {data.trials:,} trials; digest {data.digest[:16]}"]
+    if data.amendments:
+        lines.append(f"Amendments to the frozen plan: {data.amendments}.")
     if mix := [f"{share:.1%} {name}" for name, share in data.plan.world.mix.items() if share]:
         lines += paragraph(f"Mixed into the main cells: {', '.join(mix)}.")
     if failed := [f"{arm} {count:,}" for arm, count in analysis.failed_workers().items()]:
@@ -115,6 +117,13 @@ def _sensitivity(analysis: Analysis) -> list[str]:
             f"for its rivals: {found.worst_for_comparators}."
         )
     return paragraph(f"  At other margins: {margins or 'none planned'}. {worst}", "  ")
+
+
+def _development(analysis: Analysis) -> list[str]:
+    if (beside := analysis.development) is None:
+        return []
+    wins = f", won on {' and '.join(beside.wins)}" if beside.wins else ""
+    return [f"  The holdout governs. On the development split the verdict was {beside.verdict}{wins}."]
 
 
 def _hypotheses(analysis: Analysis) -> list[str]:

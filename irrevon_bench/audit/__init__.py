@@ -1,0 +1,1 @@
+"""For the sceptic: checking a published campaign, and running it again."""

@@ -1,0 +1,67 @@
+"""`recompute`: run a campaign again from its plan, and compare run by run."""
+
+import random
+from collections.abc import Callable
+from functools import partial
+from itertools import zip_longest
+from math import ceil
+
+from irrevon_bench.audit.attempts import check_attempts
+from irrevon_bench.audit.rescore import tally_difference
+from irrevon_bench.campaign import blocks
+from irrevon_bench.campaign.batch import Result, execute
+from irrevon_bench.campaign.pool import executor, in_order
+from irrevon_bench.campaign.runner import require_engine
+from irrevon_bench.campaign.state import Campaign
+from irrevon_bench.errors import CheckFailed
+from irrevon_bench.prereg import holdout
+from irrevon_bench.prereg.plan import Run
+
+
+def recompute(campaign: Campaign, sample: float, jobs: int, progress: Callable[[int], None]) -> int:
+    """Returns how many runs were compared. Raises CheckFailed at the first that differs."""
+    require_engine(campaign)
+    campaign.checked_digest()
+    check_attempts(campaign)
+    plan, provenance = campaign.plan, campaign.provenance
+    root = provenance.registry.frozen.get("holdout.root")
+    if provenance.revealed and holdout.fixtures_digest(plan, provenance.revealed) != root:
+        raise CheckFailed("the revealed holdout is not what its seed and the plan give")
+    stored = {result.run: number for number, result in campaign.results() if result.invalid is None}
+    batches = [
+        [Run(arm, cell, seed) for arm in plan.arms] for seed in range(plan.seeds) for cell in plan.cells
+    ]
+    if sample < 1:
+        # From the system's randomness: an author who could foresee the sample could forge the rest.
+        batches = random.SystemRandom().sample(batches, ceil(sample * len(batches)))
+    compared = 0
+    with executor(jobs) as pool:
+        for results in in_order(pool, partial(execute, campaign.opened.plan), batches, jobs):
+            for result in results:
+                _compare(campaign, stored.get(result.run), result)
+            compared += len(results)
+            progress(compared)
+    return compared
+
+
+def _compare(campaign: Campaign, number: int | None, again: Result) -> None:
+    if number is None:
+        if again.invalid is None:
+            raise CheckFailed(f"{again.run} was given up as INVALID, but is valid when run again")
+        return
+    stored = campaign.result(number)
+    text = campaign.block(number, stored) or b""
+    if stored.events != again.events:
+        fresh = blocks.unpack(again.block, again.run, again.seed, again.events)
+        raise CheckFailed(f"{again.run} differs at {_first_difference(text, fresh)}")
+    if difference := tally_difference(stored.tally, again.tally):
+        raise CheckFailed(f"{again.run}: {difference}")
+
+
+def _first_difference(stored: bytes, fresh: bytes) -> str:
+    trials = zip_longest(blocks.raw_histories(stored), blocks.raw_histories(fresh), fillvalue=list[str]())
+    for trial, (ours, theirs) in enumerate(trials):
+        for index, (old, new) in enumerate(zip_longest(ours, theirs, fillvalue="nothing")):
+            if old != new:
+                return f"trial {trial}, event {index}: stored {old:.200}, recomputed {new:.200}"
+    return "no event: the same events are written otherwise"

@@ -1,0 +1,75 @@
+"""Whether a campaign's counts follow from its events: both scorers run again over every stored block."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from hashlib import sha256
+from itertools import islice
+
+import msgspec
+
+from irrevon_bench.campaign import blocks
+from irrevon_bench.campaign.pool import in_order
+from irrevon_bench.campaign.records import Finished
+from irrevon_bench.campaign.state import Campaign
+from irrevon_bench.errors import CheckFailed
+from irrevon_bench.events import Began, IntentFixed
+from irrevon_bench.oracle.judge import Judge, Reason
+from irrevon_bench.oracle.tally import Tally
+from irrevon_bench.prereg.plan import Run
+
+_RUNS_A_TASK = 24
+# An attempt, its compressed block, and how many trials the plan gives it.
+_Item = tuple[Finished, bytes | None, int]
+
+
+def check_counts(campaign: Campaign, pool: Executor, jobs: int, progress: Callable[[int], None]) -> None:
+    items = ((r, block, campaign.plan.trials_in(r.run.cell)) for r, block in campaign.results_with_blocks())
+    tasks: Iterator[list[_Item]] = iter(lambda: list(islice(items, _RUNS_A_TASK)), [])
+    workloads: dict[tuple[str, int], tuple[Run, str]] = {}
+    done = 0
+    for ledgers in in_order(pool, _rescore_all, tasks, jobs):
+        for run, ledger in ledgers:
+            first, theirs = workloads.setdefault((run.cell, run.replicate), (run, ledger))
+            if ledger != theirs:
+                raise CheckFailed(
+                    f"{run} met other intents than {first}: one of them was copied from elsewhere"
+                )
+        done += len(ledgers)
+        progress(done)
+
+
+def tally_difference(stored: Tally | None, found: Tally) -> str | None:
+    for name, value in msgspec.structs.asdict(found).items():
+        if (claimed := getattr(stored, name, None)) != value:
+            return f"{name} is stored as {claimed!s:.60}, but the events give {value!s:.60}"
+    return None
+
+
+def _rescore_all(items: list[_Item]) -> list[tuple[Run, str]]:
+    """Each valid run, with a hash of the intents that it met."""
+    ledgers = [(item[0], _rescore(*item)) for item in items if item[0].events is not None]
+    return [(result.run, ledger) for result, ledger in ledgers if result.invalid is None]
+
+
+def _rescore(result: Finished, block: bytes | None, trials: int) -> str:
+    place = f"{result.run}, attempt {result.attempt}"
+    text = blocks.unpack(block, result.run, result.seed, result.events or "")
+    judge, openings = Judge(), []
+    try:
+        for history in blocks.histories(text):
+            judge.add(history)
+            openings.append([event for event in history if type(event) in (Began, IntentFixed)])
+    except msgspec.DecodeError as error:
+        raise CheckFailed(f"{place}: an event is malformed: {error}") from None
+    if result.invalid is not None:
+        if result.invalid.reason is not Reason.SEED_MISMATCH and judge.invalid != result.invalid:
+            raise CheckFailed(
+                f"{place} is marked INVALID ({result.invalid.reason}), but its events show no cause"
+            )
+    elif judge.invalid is not None:
+        raise CheckFailed(f"{place} is marked valid, but {judge.invalid.detail}")
+    elif [getattr(events[0], "trial", None) for events in openings] != list(range(trials)):
+        raise CheckFailed(f"{place} does not hold the plan's {trials} trials, each once and in order")
+    elif difference := tally_difference(result.tally, judge.tally):
+        raise CheckFailed(f"{place}: {difference}")
+    return sha256(msgspec.json.encode(openings)).hexdigest()

@@ -1,0 +1,202 @@
+"""`prereg …` and `holdout …`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from irrevon_bench.cli.common import (
+    Arms,
+    Cells,
+    Json,
+    PlanFile,
+    Seeds,
+    Trials,
+    note,
+    print_json,
+    progress_bar,
+    resolve_plan,
+    signing_key,
+)
+from irrevon_bench.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from irrevon_bench.prereg.steps import Confirm
+    from irrevon_bench.prereg.study import Study
+
+prereg = typer.Typer(help="Draft, freeze and amend a study.\n\nExample: irrevon-bench prereg init study")
+holdout = typer.Typer(help="Seal a study's holdout.\n\nExample: irrevon-bench holdout seal --help")
+
+StudyFolder = Annotated[Path, Argument(metavar="STUDY", help="The study's folder.")]
+Key = Annotated[Path, Option(metavar="SSH_KEY", help="An OpenSSH Ed25519 private key.")]
+Tsa = Annotated[str | None, Option(metavar="URL", help="Have this RFC 3161 authority timestamp it.")]
+Yes = Annotated[bool, Option("--yes", help="Do not ask first.")]
+
+
+@prereg.command()
+def init(
+    folder: StudyFolder,
+    seeds: Seeds = None,
+    trials: Trials = None,
+    arms: Arms = None,
+    cells: Cells = None,
+    plan_file: PlanFile = None,
+) -> None:
+    """Start a study: a plan to edit, and its draft preregistration.
+
+    Example: irrevon-bench prereg init study --seeds 10
+    """
+    from irrevon_bench.prereg import study
+
+    _print_status(study.init(folder, resolve_plan(plan_file, seeds, trials, arms, cells)))
+
+
+@prereg.command()
+def freeze(
+    folder: StudyFolder,
+    stage: Annotated[str, Option(metavar="a|b", help="a: the questions and rules. b: all the rest.")],
+    key: Key,
+    tsa: Tsa = None,
+    yes: Yes = False,
+) -> None:
+    """Sign a stage of the study, for good.
+
+    Example: irrevon-bench prereg freeze study --stage a --key ~/.ssh/id_ed25519
+    """
+    from irrevon_bench.prereg import steps
+    from irrevon_bench.prereg.power import underpowered
+
+    if stage.lower() not in ("a", "b"):
+        raise InputError(unknown("stage", stage, ("a", "b")))
+    study = _open(folder)
+    steps.freeze(study, stage.upper(), signing_key(key), _asker(yes, underpowered(study.plan)), tsa)
+    _print_status(study)
+
+
+@prereg.command()
+def amend(
+    folder: StudyFolder,
+    key: Key,
+    reason: Annotated[str, Option(metavar="TEXT", help="Why the study changes.")],
+    data_seen: Annotated[str, Option(metavar="TEXT", help="What results you had seen by then.")],
+    tsa: Tsa = None,
+    yes: Yes = False,
+) -> None:
+    """Sign the plan, code and holdout as they now stand, as a numbered amendment.
+
+    Example: irrevon-bench prereg amend study --key KEY --reason 'more seeds' --data-seen none
+    """
+    from irrevon_bench.prereg import steps
+
+    study = _open(folder)
+    steps.amend(study, signing_key(key), reason, data_seen, _asker(yes, []), tsa)
+    _print_status(study)
+
+
+@prereg.command()
+def status(folder: StudyFolder, as_json: Json = False) -> None:
+    """Show a study's stage and its next step. Exits 1 if frozen content has changed.
+
+    Example: irrevon-bench prereg status study
+    """
+    study = _open(folder)
+    study.require_unchanged()
+    study.render()
+    if as_json:
+        print_json(_status(study))
+    else:
+        _print_status(study)
+
+
+@prereg.command()
+def render(folder: StudyFolder) -> None:
+    """Write PREREGISTRATION.md afresh from the plan.
+
+    Example: irrevon-bench prereg render study
+    """
+    study = _open(folder)
+    if study.changes():
+        study.require_unchanged()
+    study.render()
+    _print_status(study)
+
+
+@holdout.command()
+def seal(
+    folder: StudyFolder,
+    recipient: Annotated[str, Option(metavar="AGE_RECIPIENT", help="The custodian's age public key.")],
+    to: Annotated[Path, Option(metavar="FILE", help="The archive, outside the study and any git work tree.")],
+) -> None:
+    """Make a holdout from fresh secret bits, and encrypt it.
+
+    Example: irrevon-bench holdout seal study --recipient age1... --to ../vault/holdout.age
+    """
+    from irrevon_bench.prereg import steps
+
+    study = _open(folder)
+    steps.seal(study, recipient, to)
+    note(f"Wrote {to}. Keep that very file: it cannot be made again.")
+    _print_status(study)
+
+
+def run(folder: Path, out: Path | None, archive: Path | None, identity: Path | None, jobs: int) -> Path:
+    """`run --study`. Returns the campaign's folder."""
+    from irrevon_bench.campaign.study_run import run_confirmatory, run_registered
+
+    if out is None:
+        raise InputError("a study's campaign gets published, so it needs a name: add --out DIR")
+    if (archive is None) != (identity is None):
+        raise InputError("a confirmatory run needs both --holdout FILE and --identity KEY_FILE")
+    study = _open(folder)
+    if drift := study.environment_drift():
+        note(f"Warning: this is not the environment that Stage B records ({drift}). No event depends on it.")
+    with progress_bar("Trials", study.plan.total_trials() * (2 if archive else 1)) as progress:
+        if archive and identity:
+            run_confirmatory(study, out, archive, identity, jobs, progress)
+        else:
+            run_registered(study, out, jobs, progress)
+    return out
+
+
+def _open(folder: Path) -> "Study":
+    from irrevon_bench.prereg.study import Study
+
+    return Study(folder)
+
+
+def _asker(yes: bool, warnings: list[str]) -> "Confirm":
+    def ask(statement: str) -> None:
+        if not yes and not sys.stdin.isatty():
+            raise InputError(f"{statement} Add --yes to sign without a terminal")
+        for line in [*(f"Warning: {warning}" for warning in warnings), statement]:
+            note(line)
+        if not yes and not typer.confirm("Sign?", err=True):
+            raise InputError("nothing was signed")
+
+    return ask
+
+
+def _status(study: "Study") -> dict[str, object]:
+    from irrevon_bench.prereg.registry import Kind
+
+    registry = study.registry
+    step = registry.last(Kind.SEALED, Kind.UNSEALED, Kind.COMPLETED)
+    holdout = "none" if step is None else step.kind.value
+    return {
+        "stage": registry.stage or "DRAFT",
+        "signer": registry.signer,
+        "amendments": len(registry.amendments),
+        "holdout": "sealed under other settings"
+        if holdout == "sealed" and not study.holdout_fits()
+        else holdout,
+        "head": registry.head or None,
+        "next": study.next_step(),
+    }
+
+
+def _print_status(study: "Study") -> None:
+    for name, value in _status(study).items():
+        if value is not None:
+            print(f"{name.capitalize()}: {value}")

@@ -1,0 +1,62 @@
+"""Reading users' small files, and writing ours so that a crash leaves the old state or the new."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from secrets import token_hex
+
+from irrevon_bench.errors import InputError
+
+MAX_BYTES = 1_000_000
+
+
+def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
+    try:
+        with path.open("rb") as file:
+            if os.fstat(file.fileno()).st_size > limit or len(data := file.read(limit + 1)) > limit:
+                raise InputError(f"{path} is larger than the limit of {limit:,} bytes")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    return data
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    draft = path.with_name(f".{path.name}.{token_hex(4)}")
+    try:
+        _write(draft, data)
+        draft.replace(path)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def create_folder(path: Path, files: Mapping[str, bytes]) -> None:
+    """All of the files appear, or none. If two processes race for one path, one of them fails."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{path.name}.{token_hex(4)}")
+        draft.mkdir()
+        try:
+            for name, data in files.items():
+                _write(draft / name, data)
+            draft.rename(path)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _write(path: Path, data: bytes) -> None:
+    with path.open("xb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
