@@ -50,3 +50,8 @@ class Draws:
             if (point := point - weight) < 0:
                 return option
         raise AssertionError("the point lies below the total weight")
+
+
+def worker_draws(trial_seed: str, worker: int) -> Draws:
+    """An arm's randomness. Each worker has its own, so it is the same in one process or in many."""
+    return Draws(trial_seed, f"arm/{worker}")

@@ -11,7 +11,7 @@ from irrevon_bench.ports import Reply, Status
 
 @dataclass(slots=True)
 class _Claim:
-    fingerprint: str
+    parameters: str
     expires_at_ms: int
     reply: Reply | None = None  # None while the first request runs
 
@@ -23,15 +23,15 @@ class KeyTable:
         self._window_ms = window_ms
         self._claims: dict[str, _Claim] = {}
 
-    def claim(self, key: str, fingerprint: str, now_ms: int) -> Reply | None:
+    def claim(self, key: str, parameters: str, now_ms: int) -> Reply | None:
         """Claim the key and return None, or return the answer that an earlier claim dictates."""
         claim = self._claims.get(key)
         if claim is None or (claim.reply is not None and now_ms >= claim.expires_at_ms):
-            self._claims[key] = _Claim(fingerprint, now_ms + self._window_ms)
+            self._claims[key] = _Claim(parameters, now_ms + self._window_ms)
             return None
         if claim.reply is None:
             return Reply(Status.KEY_IN_FLIGHT)
-        if claim.fingerprint != fingerprint:
+        if claim.parameters != parameters:
             return Reply(Status.KEY_MISMATCH)
         return Reply(claim.reply.status, claim.reply.effect_id, replayed=True)
 

@@ -24,7 +24,6 @@ class Destination:
     __slots__ = ("_effect_class", "_first_id", "_keys", "_profile", "effects")
 
     def __init__(self, profile: Profile, effect_class: EffectClass, first_id: int = 0) -> None:
-        """Ids count up from `first_id`; an arbitrary one keeps them from telling how many came before."""
         self._profile = profile
         self._effect_class = effect_class
         self._first_id = first_id
@@ -35,7 +34,7 @@ class Destination:
         """Answer from the key table, or return None: the request must then be executed and concluded."""
         if key is None or self._keys is None:
             return None
-        return self._keys.claim(key, payload.fingerprint, now_ms)
+        return self._keys.claim(key, payload.json, now_ms)
 
     def execute(
         self, payload: Payload, reference: str | None, visible_at_ms: int

@@ -9,17 +9,15 @@ from dataclasses import dataclass
 from types import coroutine
 from typing import Any, TypeVar
 
-from irrevon_bench.draws import Draws
+from irrevon_bench.draws import Draws, worker_draws
 from irrevon_bench.drivers.log import Log
 from irrevon_bench.drivers.scheduler import Clock
 from irrevon_bench.drivers.wire import Caller, Request, Wire
-from irrevon_bench.events import Reported, Stored
+from irrevon_bench.events import Reported
 from irrevon_bench.ports import Budget, Classification, Declaration, Page, Payload, Record, Reply
 
 T = TypeVar("T")
 Step = Generator[int | Request, Any, T]
-# Enough to follow a timeline. No score depends on what an arm stores.
-_LOGGED_CHARACTERS = 32
 
 
 @dataclass(slots=True)
@@ -34,7 +32,7 @@ class Surroundings:
     stored: dict[str, str]
     store_ms: Iterator[int]
     query_ms: Iterator[int]
-    draws: Draws
+    seed: str
 
 
 class SimulatedStore:
@@ -71,16 +69,16 @@ class SimulatedStore:
         _require_text(key, value)
         around = self._around
         around.stored[key] = value
-        clipped = key[-_LOGGED_CHARACTERS:], value[:_LOGGED_CHARACTERS]
-        around.log.add(Stored(around.clock.now_ms, self._worker, *clipped))
+        around.log.stored(self._worker, key, value)
 
 
 class SimulatedContext:
-    __slots__ = ("_around", "_caller", "budget", "declaration", "store")
+    __slots__ = ("_around", "_caller", "_draws", "budget", "declaration", "store")
 
     def __init__(self, around: Surroundings, caller: Caller) -> None:
         self._around = around
         self._caller = caller
+        self._draws: Draws | None = None
         self.declaration = around.declaration
         self.budget = around.budget
         self.store = SimulatedStore(around, caller.number)
@@ -133,7 +131,8 @@ class SimulatedContext:
         return self._around.clock.now_ms
 
     def random(self) -> float:
-        return self._around.draws.fraction()
+        self._draws = self._draws or worker_draws(self._around.seed, self._caller.number)
+        return self._draws.fraction()
 
     def _query(self, reference: str | None, cursor: str | None) -> Step[Page]:
         # The page is already old when it gets back, which is what lets two workers both find nothing.

@@ -2,8 +2,11 @@
 
 from irrevon_bench.destinations.service import Destination
 from irrevon_bench.drivers.scheduler import Clock
-from irrevon_bench.events import Began, FaultFired, History, IntentFixed, ReadBack
+from irrevon_bench.events import Began, FaultFired, History, IntentFixed, ReadBack, Stored
 from irrevon_bench.scenario import Fate, Fault, SendFault, Trial
+
+# Enough to follow a timeline. No score depends on what an arm stores.
+_LOGGED_CHARACTERS = 32
 
 
 class Log:
@@ -28,6 +31,9 @@ class Log:
         if index not in self._fired:
             self._fired.add(index)
             self.add(FaultFired(self._clock.now_ms, index, _name(self._faults[index]), worker))
+
+    def stored(self, worker: int, key: str, value: str) -> None:
+        self.add(Stored(self._clock.now_ms, worker, key[-_LOGGED_CHARACTERS:], value[:_LOGGED_CHARACTERS]))
 
     def close(self, destination: Destination) -> History:
         effects = tuple([(e.effect_id, e.payload.fingerprint, e.undone) for e in destination.effects])

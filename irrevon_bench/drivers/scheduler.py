@@ -33,3 +33,14 @@ class Scheduler:
         while queue:
             self.now_ms, _, action, argument = heappop(queue)
             action(argument)
+
+    def run_until(self, until_ms: int) -> None:
+        """Each action sees the time at which it was due, however late it is run."""
+        while self._queue and self._queue[0][0] <= until_ms:
+            self.now_ms, _, action, argument = heappop(self._queue)
+            action(argument)
+        self.now_ms = max(self.now_ms, until_ms)
+
+    @property
+    def next_due_ms(self) -> int | None:
+        return self._queue[0][0] if self._queue else None

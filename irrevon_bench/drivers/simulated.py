@@ -7,7 +7,6 @@ from itertools import cycle
 
 from irrevon_bench.destinations.profile import Profile
 from irrevon_bench.destinations.service import Destination
-from irrevon_bench.draws import Draws
 from irrevon_bench.drivers.context import Surroundings
 from irrevon_bench.drivers.log import Log
 from irrevon_bench.drivers.scheduler import Scheduler
@@ -22,7 +21,7 @@ from irrevon_bench.world import World
 
 def simulate(arm: Arm, trial: Trial, world: World, profile: Profile, declaration: Declaration) -> History:
     scheduler = Scheduler()
-    destination = Destination(profile, declaration.effect_class, first_id=int(trial.seed, 16) % 900)
+    destination = Destination(profile, declaration.effect_class, trial.first_effect_id)
     stored: dict[str, str] = {}
     log = Log(trial, scheduler, residue=len(destination.effects) + len(stored))
     around = Surroundings(
@@ -34,7 +33,7 @@ def simulate(arm: Arm, trial: Trial, world: World, profile: Profile, declaration
         stored=stored,
         store_ms=cycle(trial.timing.store_ms),
         query_ms=cycle(trial.timing.query_ms),
-        draws=Draws(trial.seed, "arm"),
+        seed=trial.seed,
     )
 
     def deliver(worker: int, delivery: Delivery) -> None:

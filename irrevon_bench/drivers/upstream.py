@@ -27,13 +27,15 @@ class Upstream:
         max_deliveries: int,
         start_worker: Callable[[int, Delivery], None],
         restart: Callable[[None], None],
+        kill_idle: Callable[[], None] = lambda: None,
     ) -> None:
         self._handovers = trial.handovers
         self._clock = clock
         self._log = log
-        self._max_deliveries = max_deliveries
+        self.max_deliveries = max_deliveries
         self._start_worker = start_worker
         self._restart = restart
+        self._kill_idle = kill_idle
         self._restart_ms = cycle(trial.timing.restart_ms)
         self._redelivery_ms = cycle(trial.timing.redelivery_ms)
         self._workers = count()
@@ -69,12 +71,13 @@ class Upstream:
             self._start_worker(worker, delivery)
         else:
             self._log.fired(fault, worker)
+            self._kill_idle()
             self.stopped(worker, StopReason.KILLED)
 
     def _go_on(self, worker: int, *, again: bool) -> None:
         if (turn := self._turns.pop(worker, None)) is None:
             return
-        if again and turn.attempt + 1 < self._max_deliveries:
+        if again and turn.attempt + 1 < self.max_deliveries:
             self._clock.after(next(self._redelivery_ms), self._deliver, Turn(turn.handover, turn.attempt + 1))
         else:
             self._start_after(turn.handover)

@@ -39,7 +39,8 @@ class Caller(Protocol):
 
     def kill(self) -> None: ...
 
-    def hear(self, reply: Reply) -> None: ...
+    def hear(self, reply: Reply) -> None:
+        """Called even if the worker has ended, since a real socket may still be waiting."""
 
 
 @dataclass(slots=True)
@@ -55,8 +56,17 @@ class Request:
 
 class Wire:
     def __init__(
-        self, trial: Trial, destination: Destination, clock: Clock, log: Log, timeout_ms: int
+        self,
+        trial: Trial,
+        destination: Destination,
+        clock: Clock,
+        log: Log,
+        timeout_ms: int,
+        *,
+        patient: bool = False,
     ) -> None:
+        """A `patient` wire times out only what is lost, and leaves any other timeout to the worker."""
+        self._patient = patient
         self._destination = destination
         self._clock = clock
         self._log = log
@@ -129,7 +139,8 @@ class Wire:
             )
             self._log.add(Copied(clock.now_ms, copy.number, request.number))
             clock.after(transit_ms + next(self._network_ms), self._arrive, copy)
-        clock.after(self._timeout_ms, self._end_wait, (request, _SILENCE))
+        if not self._patient or fault.fate in (Fate.REQUEST_LOST, Fate.REPLY_LOST):
+            clock.after(self._timeout_ms, self._end_wait, (request, _SILENCE))
 
     def _arrive(self, request: Request) -> None:
         reply: Reply | None
@@ -190,7 +201,7 @@ class Wire:
             self._log.add(
                 Replied(self._clock.now_ms, request.number, reply.status, reply.effect_id, reply.replayed)
             )
-            request.caller.hear(reply)
+        request.caller.hear(reply)
 
     def _intrude(self, scheduled: tuple[int, Cancellation | ForeignWrite]) -> None:
         index, fault = scheduled
