@@ -3,9 +3,11 @@
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from math import ceil
+from typing import TYPE_CHECKING
 
-from irrevon_bench.prereg.contrast import Estimate
-from irrevon_bench.prereg.metrics import Figure, NoFigure
+if TYPE_CHECKING:  # they bring scipy
+    from irrevon_bench.prereg.contrast import Estimate
+    from irrevon_bench.prereg.metrics import Figure
 
 WIDTH = 110
 _TIER_TITLES = {"c1": "C1 keys", "c2": "C2 lookup", "c3": "C3 opaque"}
@@ -16,6 +18,13 @@ Row = Callable[[str], Sequence[str]]
 def paragraph(text: str, indent: str = "") -> list[str]:
     return textwrap.wrap(
         text, WIDTH, subsequent_indent=indent, break_on_hyphens=False, break_long_words=False
+    )
+
+
+def printable(text: str) -> str:
+    """Other people's text, with nothing left that could steer a terminal or break XML."""
+    return "".join(
+        each if each.isprintable() or each == "\n" else " " if each == "\t" else "?" for each in text
     )
 
 
@@ -31,9 +40,9 @@ def table(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
     ]
 
 
-def plus_minus(figure: Figure | None, scale: float = 100, digits: int = 1) -> str:
+def plus_minus(figure: "Figure | None", scale: float = 100, digits: int = 1) -> str:
     """A percentage, unless scaled otherwise, ± its interval's longer side. That is rounded up, never to 0."""
-    if figure is None or isinstance(figure, NoFigure):
+    if figure is None or isinstance(figure, str):
         return figure or "-"
     step = 10**-digits
     value = f"{scale * figure.value:.{digits}f}"
@@ -58,7 +67,7 @@ def by_tier_table(
     )
 
 
-def points(estimate: Estimate) -> str:
+def points(estimate: "Estimate") -> str:
     return (
         f"{100 * estimate.difference:+.2f} [{100 * estimate.ci95_low:+.2f}, {100 * estimate.ci95_high:+.2f}]"
     )
