@@ -39,6 +39,22 @@ def replace_file(path: Path, data: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def require_writable(path: Path) -> None:
+    """Before long work, so that its result is not lost."""
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(f"cannot write {path}: it is a folder, or its folder is missing or read-only")
+
+
+def claim_folder(path: Path) -> None:
+    """A new or empty one. Results are never overwritten."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        if any(path.iterdir()):
+            raise InputError(f"{path} is not empty, and results are never overwritten; choose another folder")
+    except OSError as error:
+        raise InputError(f"cannot write to {path}: {error.strerror}") from None
+
+
 def create_folder(path: Path, files: Mapping[str, bytes]) -> None:
     """All of the files appear, or none. If two processes race for one path, one of them fails."""
     try:

@@ -9,3 +9,5 @@ ORACLE = 1
 STORE_FORMAT = 1
 # Likewise for a study's log entries, its holdout and attestations.
 STUDY_FORMAT = 1
+# Likewise for a stored check.
+CHECK_FORMAT = 1

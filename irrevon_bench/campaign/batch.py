@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from irrevon_bench.baselines import ARMS
+from irrevon_bench.arms import load_arm
 from irrevon_bench.campaign.blocks import BlockWriter
 from irrevon_bench.cells import CELLS
 from irrevon_bench.drivers.simulated import simulate
@@ -25,7 +25,7 @@ class Result(NamedTuple):
 def abilities(plan: Plan) -> dict[str, list[str]]:
     """What each arm says it can do. It is stored, so that reading a campaign needs none of its arms."""
     return {
-        name: [ability for ability in ("detects", "compensates") if getattr(ARMS[name], ability)]
+        name: [ability for ability in ("detects", "compensates") if getattr(load_arm(name), ability)]
         for name in plan.arms
     }
 
@@ -36,7 +36,7 @@ def execute(canonical_plan: str, runs: list[Run]) -> list[Result]:
     cell, seed = CELLS[runs[0].cell], plan.seed_of(runs[0])
     profile = plan.destinations.of(cell.tier)
     declaration = profile.declare(cell.tier, cell.effect_class)
-    lanes = [(ARMS[run.arm], Judge(), BlockWriter(run, seed)) for run in runs]
+    lanes = [(load_arm(run.arm), Judge(), BlockWriter(run, seed)) for run in runs]
     with watchdog.watching():
         for trial in plan.build_trials(cell.name, runs[0].replicate):
             for arm, judge, block in lanes:

@@ -1,7 +1,7 @@
 """One process a folder. The system drops the lock when its holder dies, so it is never stale."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -9,18 +9,21 @@ from filelock import FileLock, Timeout
 from irrevon_bench.errors import InputError
 
 
+def exclusive(folder: Path) -> AbstractContextManager[None]:
+    refusal = f"another process is working in {folder}; wait for it, or choose another folder"
+    return holding(folder / ".lock", refusal)
+
+
 @contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder / ".lock", timeout=0)
+def holding(path: Path, refusal: str) -> Iterator[None]:
+    lock = FileLock(path, timeout=0)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
-        raise InputError(
-            f"another process is working in {folder}; wait for it, or choose another folder"
-        ) from None
+        raise InputError(refusal) from None
     except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+        raise InputError(f"cannot write to {path.parent}: {error.strerror}") from None
     try:
         yield
     finally:

@@ -20,6 +20,7 @@ class Opened(Struct, frozen=True, tag="opened"):
     # The study's log as it stood. If that ends in an unsealing, this record's block is the holdout.
     study: tuple[Document, ...] = ()
     development: str | None = None  # the digest of the same plan's run on the development split
+    sources: dict[str, str] = {}  # the hash of each user's arm
 
 
 class Launched(Struct, frozen=True, tag="launched"):

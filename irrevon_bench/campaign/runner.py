@@ -6,11 +6,13 @@ it again, so there is one way to recover, be it from Ctrl-C, SIGKILL or a full d
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from contextlib import closing
+from contextlib import closing, contextmanager
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from irrevon_bench.arm_names import source_hashes
 from irrevon_bench.campaign.batch import Result, abilities, execute
 from irrevon_bench.campaign.lock import exclusive
 from irrevon_bench.campaign.pool import executor
@@ -39,13 +41,19 @@ _PILOT = Origin()
 
 
 def run_campaign(
-    plan: Plan, folder: Path, jobs: int = 1, progress: Progress = lambda trials: None, origin: Origin = _PILOT
+    plan: Plan,
+    folder: Path,
+    jobs: int = 1,
+    progress: Progress = lambda trials: None,
+    origin: Origin = _PILOT,
+    database: str | None = None,
 ) -> str:
     """Returns the digest, and leaves a finished campaign alone. `progress` is told the trials stored."""
-    with exclusive(folder), closing(Store(folder, create=True)) as store:
+    sources, able = source_hashes(plan.arms), abilities(plan)
+    with _driver(plan, database) as driver, exclusive(folder), closing(Store(folder, create=True)) as store:
         if next(store.read(), None) is None:
             versions = ENGINE, ORACLE, RELEASE
-            opened = Opened(plan.canonical(), *versions, abilities(plan), origin.study, origin.development)
+            opened = Opened(plan.canonical(), *versions, able, origin.study, origin.development, sources)
             store.append([(opened, origin.holdout)])
         campaign = Campaign(store)
         if campaign.opened.study != origin.study:
@@ -57,9 +65,13 @@ def run_campaign(
             raise InputError(
                 f"{folder} holds a campaign with another plan ({describe(differences)}); choose another --out"
             )
+        if changed := [name for name in sources if sources[name] != campaign.opened.sources.get(name)]:
+            raise InputError(
+                f"{folder} was run with other code for {', '.join(changed)}; choose another --out"
+            )
         require_engine(campaign)
         if campaign.closed is None:
-            _complete(campaign, jobs, progress)
+            _complete(campaign, driver, jobs, progress)
         return campaign.checked_digest()
 
 
@@ -72,30 +84,48 @@ def require_engine(campaign: Campaign) -> None:
         )
 
 
-def _complete(campaign: Campaign, jobs: int, progress: Progress) -> None:
+class _Driver(NamedTuple):
+    execute: Callable[[str, list[Run]], list[Result]]
+    environment: dict[str, str]
+
+
+@contextmanager
+def _driver(plan: Plan, database: str | None) -> Iterator[_Driver]:
+    if plan.driver == "live":
+        from irrevon_bench.campaign import live_batch  # it brings a server and a client
+
+        with live_batch.machine(database) as noted:
+            yield _Driver(partial(live_batch.execute_live, database), environment() | noted)
+    elif database is not None:
+        raise InputError("--database is for the live driver; add --driver live")
+    else:
+        yield _Driver(execute, environment())
+
+
+def _complete(campaign: Campaign, driver: _Driver, jobs: int, progress: Progress) -> None:
     interrupted = Invalid(Reason.INTERRUPTED, "the process ended before the run did")
     abandoned = [
         Finished(run, attempt, campaign.plan.seed_of(run), invalid=interrupted)
         for run, attempt in campaign.unfinished.items()
     ]
-    campaign.append([(Launched(now(), environment()), None), *((result, None) for result in abandoned)])
+    campaign.append([(Launched(now(), driver.environment), None), *((result, None) for result in abandoned)])
     progress(campaign.trials)
     with executor(jobs) as pool:
         # A later pass finds only the runs that came out INVALID and may be tried again.
         while any(map(campaign.is_due, campaign.plan.runs())):
-            for results in _one_pass(campaign, pool, in_flight=1 if jobs == 1 else 2 * jobs):
+            for results in _one_pass(campaign, driver, pool, in_flight=1 if jobs == 1 else 2 * jobs):
                 campaign.append((_finished(campaign, result), result.block) for result in results)
                 progress(campaign.trials)
     campaign.append([(Closed(now(), campaign.digest()), None)])
 
 
-def _one_pass(campaign: Campaign, pool: Executor, in_flight: int) -> Iterator[list[Result]]:
+def _one_pass(campaign: Campaign, driver: _Driver, pool: Executor, in_flight: int) -> Iterator[list[Result]]:
     running: set[Future[list[Result]]] = set()
     due = filter(campaign.is_due, campaign.plan.runs())
     for _, group in groupby(due, key=lambda run: (run.cell, run.replicate)):
         batch: list[Run] = list(group)
         campaign.append((Started(run, campaign.attempts[run] + 1), None) for run in batch)
-        running.add(pool.submit(execute, campaign.opened.plan, batch))
+        running.add(pool.submit(driver.execute, campaign.opened.plan, batch))
         if len(running) >= in_flight:
             done, running = wait(running, return_when=FIRST_COMPLETED)
             yield from (future.result() for future in done)

@@ -38,6 +38,10 @@ def run(
     plan_file: PlanFile = None,
     jobs: Jobs = None,
     out: Out = None,
+    driver: Annotated[
+        str | None, Option(metavar="simulated|live", help="live: real processes and sockets.")
+    ] = None,
+    database: Annotated[str | None, Option(metavar="URL", help="For live arms.  [default: SQLite]")] = None,
     study: Annotated[Path | None, Option(metavar="STUDY", help="Run this frozen study's plan.")] = None,
     holdout: Annotated[Path | None, Option(metavar="FILE", help="And then its sealed holdout, once.")] = None,
     identity: Annotated[Path | None, Option(metavar="KEY_FILE", help="The holdout's age key.")] = None,
@@ -47,11 +51,13 @@ def run(
 
     Example: irrevon-bench run --seeds 5 --cells 'c2/irreversible/*' --out runs/c2
     """
+    from irrevon_bench.arm_names import source_hashes
     from irrevon_bench.campaign.pool import all_cores
     from irrevon_bench.campaign.runner import run_campaign
+    from irrevon_bench.draws import derive_seed
 
     if study is not None:
-        if any(flag is not None for flag in (seeds, trials, arms, cells, plan_file)):
+        if any(flag is not None for flag in (seeds, trials, arms, cells, plan_file, driver)):
             raise InputError(
                 "--study runs the plan that was frozen; leave out the flags that would change it"
             )
@@ -59,10 +65,11 @@ def run(
     elif holdout or identity:
         raise InputError("--holdout and --identity belong to a frozen study; add --study STUDY")
     else:
-        resolved = resolve_plan(plan_file, seeds, trials, arms, cells)
-        folder = out or Path("runs", f"{resolved.digest()[:10]}-e{ENGINE}")
+        resolved = resolve_plan(plan_file, seeds, trials, arms, cells, driver)
+        name = derive_seed(resolved.digest(), *source_hashes(resolved.arms).values())[2:12]
+        folder = out or Path("runs", f"{name}-e{ENGINE}")
         with progress_bar("Trials", resolved.total_trials()) as progress:
-            run_campaign(resolved, folder, jobs or all_cores(), progress)
+            run_campaign(resolved, folder, jobs or all_cores(), progress, database=database)
     results.analyze(folder, as_json=as_json)
     note(f"\nStored in {folder}. Next: irrevon-bench export {shlex.quote(str(folder))} > counts.csv")
 

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from getpass import getpass
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from irrevon_bench.errors import InputError
+from irrevon_bench.errors import InputError, unknown
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -30,7 +30,12 @@ Folder = Annotated[Path, Argument(metavar="DIR", help="A campaign's folder.")]
 
 
 def resolve_plan(
-    file: Path | None, seeds: int | None, trials: int | None, arms: str | None, cells: str | None
+    file: Path | None,
+    seeds: int | None,
+    trials: int | None,
+    arms: str | None,
+    cells: str | None,
+    driver: str | None = None,
 ) -> "Plan":
     """The file's plan, or the default, with the flags laid over it."""
     from irrevon_bench.prereg.plan_file import load_plan
@@ -41,11 +46,18 @@ def resolve_plan(
         "confirmatory_trials": trials,
         "arms": arms,
         "cells": cells,
+        "driver": driver and driver.lower(),
     }
     plan = load_plan(file, **{name: value for name, value in flags.items() if value is not None})
     for warning in plan.warnings():
         note(f"Warning: {warning}")
     return plan
+
+
+def one_of(what: str, typed: str, choices: Collection[str]) -> str:
+    if (value := typed.strip().lower()) not in set(choices):
+        raise InputError(unknown(what, typed, map(str, choices)))
+    return value
 
 
 def signing_key(path: Path) -> "Ed25519PrivateKey":

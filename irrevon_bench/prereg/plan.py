@@ -6,22 +6,22 @@ are filled in. Two plans that mean the same are therefore equal and have the sam
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from hashlib import sha256
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, field_validator
 
+from irrevon_bench.arm_names import LADDER, arm_name, in_ladder_order
 from irrevon_bench.cells import C1_TWINS, CELLS, S_CONF, TIERS, select
 from irrevon_bench.destinations.profile import Profiles
-from irrevon_bench.draws import run_seed
-from irrevon_bench.errors import InputError, unknown
+from irrevon_bench.draws import derive_seed, run_seed
+from irrevon_bench.errors import InputError
 from irrevon_bench.fixtures.build import build_trial
 from irrevon_bench.prereg.rules import Rules
 from irrevon_bench.scenario import Trial
 from irrevon_bench.settings import Settings
 from irrevon_bench.world import World
-
-LADDER = ("B0", "B1", "B2", "B3", "B4", "B5", "B6", "B7", "B5+B3+B6", "R", "send-once", "tuned-composite")
 
 _Trials = Annotated[int, Field(ge=1, le=20_000, strict=True)]
 
@@ -44,6 +44,7 @@ class Disclosure(Settings):
 
 class Plan(Settings):
     format: int = Field(default=1, ge=1, le=1, strict=True)
+    driver: Literal["simulated", "live"] = "simulated"
     master_seed: str = Field(default="development", pattern=r"^[ -~]{1,200}$")
     seeds: int = Field(default=10, ge=1, le=1000, strict=True)
     trials: _Trials = 24  # per run
@@ -63,8 +64,7 @@ class Plan(Settings):
     @field_validator("arms")
     @classmethod
     def _known_arms(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        chosen = set(map(arm_name, names))
-        return tuple(name for name in LADDER if name in chosen)
+        return tuple(sorted(set(map(arm_name, names)), key=in_ladder_order))
 
     @field_validator("cells")
     @classmethod
@@ -96,7 +96,10 @@ class Plan(Settings):
         """In the order in which they start."""
         for replicate in range(self.seeds):
             for cell in self.cells:
-                for arm in self.arms:
+                arms = list(self.arms)
+                if self.driver == "live":  # a machine warms up and tires, which must favour no arm
+                    arms.sort(key=partial(derive_seed, run_seed(self.master_seed, cell, replicate)))
+                for arm in arms:
                     yield Run(arm, cell, replicate)
 
     def seed_of(self, run: Run) -> str:
@@ -134,17 +137,6 @@ class Plan(Settings):
                     f"{worst_ms} ms: it breaks its own declaration"
                 )
         return found
-
-
-def arm_name(typed: str) -> str:
-    for name in LADDER:
-        if name.casefold() == typed.strip().casefold():
-            return name
-    raise ValueError(unknown("arm", typed, LADDER))
-
-
-def in_ladder_order(arm: str) -> tuple[int, str]:
-    return LADDER.index(arm) if arm in LADDER else len(LADDER), arm
 
 
 def describe(differences: dict[str, tuple[Any, Any]]) -> str:

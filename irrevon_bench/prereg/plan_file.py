@@ -9,6 +9,7 @@ import tomli_w
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from irrevon_bench.arm_names import LADDER, in_ladder_order, target
 from irrevon_bench.errors import InputError, unknown
 from irrevon_bench.files import read_text
 from irrevon_bench.prereg.plan import Plan
@@ -29,11 +30,19 @@ def load_plan(path: Path | str | None = None, **overrides: Any) -> Plan:
     if path is not None and not table:
         raise InputError(f"{path} sets nothing; `irrevon-bench plan` prints a plan to start from")
     try:
-        return Plan.model_validate({**table, **overrides})
+        plan = Plan.model_validate({**table, **overrides})
     except ValidationError as invalid:
         error = invalid.errors()[0]
         source = "" if path is None or error["loc"][0] in overrides else f"{path}: "
         raise InputError(source + _explain(error)) from None
+    rules = plan.analysis
+    judged = (*rules.arms, *rules.c1_comparators, rules.suppression_comparator, rules.exploratory_comparator)
+    for name in (*plan.arms, *judged):
+        if name not in LADDER:
+            target(name)
+    if "arms" in plan.model_fields_set:
+        return plan
+    return plan.model_copy(update={"arms": tuple(sorted({*plan.arms, *judged}, key=in_ladder_order))})
 
 
 def to_toml(plan: Plan) -> str:

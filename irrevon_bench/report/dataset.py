@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import product
 from pathlib import Path
 
+from irrevon_bench.arm_names import in_ladder_order
 from irrevon_bench.campaign import blocks
 from irrevon_bench.campaign.records import Finished, Opened
 from irrevon_bench.campaign.state import Campaign, open_campaign
@@ -13,7 +14,7 @@ from irrevon_bench.errors import InputError, unknown
 from irrevon_bench.oracle.tally import Tally
 from irrevon_bench.prereg.counts import Row, Slot, Slots, by_slot
 from irrevon_bench.prereg.counts_csv import read_counts
-from irrevon_bench.prereg.plan import Plan, in_ladder_order
+from irrevon_bench.prereg.plan import Plan
 from irrevon_bench.report.evidence import statement
 from irrevon_bench.report.export import row_of
 
@@ -59,12 +60,19 @@ class Dataset:
     def provenance(self) -> dict[str, str | None]:
         """What every JSON output begins with."""
         destinations = "simulated" if self.digest else "not known: the counts were made elsewhere"
-        return {"evidence": self.evidence, "destinations": destinations, "digest": self.digest}
+        driver = self.plan.driver if self.digest else None
+        return {
+            "evidence": self.evidence,
+            "destinations": destinations,
+            "driver": driver,
+            "digest": self.digest,
+        }
 
     def caveat(self) -> str:
         """What every text output begins with."""
         origin = "Destinations are simulated." if self.digest else "The counts were made elsewhere."
-        return f"{statement(self.evidence)} {origin}"
+        live = " The driver is live." * bool(self.digest and self.plan.driver == "live")
+        return f"{statement(self.evidence)} {origin}{live}"
 
     @property
     def trials(self) -> int:

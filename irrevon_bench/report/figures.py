@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from irrevon_bench.arm_names import in_ladder_order
 from irrevon_bench.cells import CELLS, Cell, Stratum
 from irrevon_bench.prereg.counts import PRIMARY, Seed
 from irrevon_bench.prereg.metrics import Figure, Group, NoFigure, measure
-from irrevon_bench.prereg.plan import in_ladder_order
 from irrevon_bench.prereg.rates import rate
 from irrevon_bench.report.dataset import Dataset
 

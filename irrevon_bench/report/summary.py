@@ -2,10 +2,10 @@
 
 from functools import partial
 
+from irrevon_bench.arm_names import in_ladder_order
 from irrevon_bench.prereg.contrast import Contrast
 from irrevon_bench.prereg.counts import PRIMARY
 from irrevon_bench.prereg.hypotheses import claims
-from irrevon_bench.prereg.plan import in_ladder_order
 from irrevon_bench.prereg.rates import Rate
 from irrevon_bench.prereg.verdict import Decision, Verdict
 from irrevon_bench.report.analysis import Analysis

@@ -1,0 +1,1 @@
+"""`check`: somebody else's worker, under real faults."""

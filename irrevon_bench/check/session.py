@@ -1,0 +1,144 @@
+"""Runs a check: each trial gets processes, a state folder and a port of its own."""
+
+import asyncio
+import shutil
+import signal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from secrets import token_hex
+from typing import NamedTuple
+
+from irrevon_bench.apis.base import Api
+from irrevon_bench.check import trials
+from irrevon_bench.check.result import Case
+from irrevon_bench.check.trials import Choice
+from irrevon_bench.destinations.profile import Profile
+from irrevon_bench.errors import InputError
+from irrevon_bench.events import Answered, FaultFired, History, Sent, Stopped, StopReason
+from irrevon_bench.live.process import Crew
+from irrevon_bench.live.reaper import Yard, kill_marked, reaped
+from irrevon_bench.live.stage import Setting, Stage
+from irrevon_bench.ports import Declaration, EffectClass
+from irrevon_bench.scenario import KillAtHandover, Outage, SendFault, Trial
+from irrevon_bench.world import World
+
+_PATIENCE = (1, 4, 16)
+_NEVER_FIRED = "the fault never fired"
+
+
+class Task(NamedTuple):
+    """A trial to play. `build` is given more patience each time that its fault does not fire."""
+
+    choice: Choice
+    build: Callable[[int], Trial]
+    world: World
+    profile: Profile
+    declaration: Declaration
+
+
+def task_for(choice: Choice, tier: str, seed: int, repeat: int) -> Task:
+    profile = trials.profile_for(tier, choice.fault)
+    declaration = profile.declare(tier, EffectClass.IRREVERSIBLE)
+    return Task(
+        choice,
+        lambda patience: trials.build(choice, tier, seed, repeat, patience),
+        trials.WORLD,
+        profile,
+        declaration,
+    )
+
+
+@dataclass(frozen=True)
+class Session:
+    command: Sequence[str]
+    api: type[Api]
+    timeout_s: float
+    jobs: int
+
+    def run(self, tasks: Sequence[Task], progress: Callable[[int], None]) -> list[Case]:
+        """A case for each task; or one alone, if the worker cannot serve a delivery with no fault."""
+        with reaped() as yard:
+            try:
+                return asyncio.run(self._run(tasks, yard, progress))
+            except asyncio.CancelledError:
+                raise KeyboardInterrupt from None
+
+    async def _run(self, tasks: Sequence[Task], yard: Yard, progress: Callable[[int], None]) -> list[Case]:
+        if current := asyncio.current_task():
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, current.cancel)
+        first = task_for(Choice("no-fault", "none"), tasks[0].declaration.tier, 0, 0)
+        first = first._replace(world=first.world.model_copy(update={"deliveries": 2}))
+        if unfit := _unfit(await self._play(first, first.build(1), yard)):
+            return [unfit]
+        cases: dict[int, Case] = {}
+        waiting = enumerate(tasks)
+
+        async def work() -> None:
+            for index, task in waiting:
+                for patience in _PATIENCE:
+                    cases[index] = await self._play(task, task.build(patience), yard)
+                    if cases[index].doubt != _NEVER_FIRED or task.build(1) == task.build(2):
+                        break
+                progress(len(cases))
+
+        await asyncio.gather(*(work() for _ in range(self.jobs)))
+        return [cases[index] for index in range(len(tasks))]
+
+    async def _play(self, task: Task, trial: Trial, yard: Yard) -> Case:
+        state = yard.folder / token_hex(8)
+        state.mkdir()
+        crew = Crew(self.command, {**yard.environment, "IRREVON_STATE": str(state)})
+        setting = Setting(task.world, task.profile, task.declaration, self.api, self.timeout_s)
+        try:
+            warm = []
+            for number in range(_warm_workers(trial)):  # one at a time, each in a new process
+                warm_up = trials.made_unique(trials.warm_up(task.declaration.tier, number), token_hex(4))
+                await Stage(warm_up, replace(setting, world=trials.WORLD), crew).play()
+                warm += crew.idle
+                crew.idle.clear()
+            crew.idle += warm
+            history = await Stage(trials.made_unique(trial, token_hex(4)), setting, crew).play()
+        finally:
+            await crew.close()
+            strays = await asyncio.to_thread(kill_marked, "IRREVON_STATE", str(state))
+            shutil.rmtree(state, ignore_errors=True)
+        return Case(*task.choice, task.declaration, history, crew.log(), _doubt(trial, history), strays)
+
+
+def _warm_workers(trial: Trial) -> int:
+    """As many as start together; or one, if the trial needs a worker that is already running."""
+    together = sum(handover.follows is None for handover in trial.handovers)
+    return together if together > 1 else any(isinstance(f, Outage | KillAtHandover) for f in trial.faults)
+
+
+def _doubt(trial: Trial, history: History) -> str | None:
+    for event in history:
+        if isinstance(event, Stopped) and event.reason in (StopReason.HUNG, StopReason.OVER_BUDGET):
+            return f"the worker {event.detail}"
+    triggers = {
+        n for n, fault in enumerate(trial.faults) if isinstance(fault, SendFault | Outage | KillAtHandover)
+    }
+    if triggers and triggers.isdisjoint(event.fault for event in history if isinstance(event, FaultFired)):
+        return _NEVER_FIRED
+    return None
+
+
+def _unfit(case: Case) -> Case | None:
+    """Why a fault-free delivery shows that no further trial could tell anything."""
+    reached = any(isinstance(event, Sent) for event in case.history)
+    answered = any(isinstance(event, Answered) and event.outcome for event in case.history)
+    failure = next((event for event in case.history if isinstance(event, Stopped)), None)
+    if reached and answered:
+        return None
+    if (
+        failure
+        and not (reached or answered)
+        and failure.detail.startswith("exited")
+        and "status 0" not in failure.detail
+    ):
+        said = " ".join(case.log.split("\n")[-4:]).strip()[-300:]
+        raise InputError(
+            f"the worker does not start: it {failure.detail}" + f"; it said: {said!r}" * bool(said)
+        )
+    causes = ["never reached the destination"] * (not reached) + ([failure.detail] if failure else [])
+    return replace(case, doubt=f"with no fault at all, the worker {' and '.join(causes)}")

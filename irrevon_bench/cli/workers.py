@@ -1,0 +1,117 @@
+"""`check` and `serve`: the commands for somebody else's code."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from irrevon_bench.cli.common import Json, note, one_of, print_json, progress_bar
+from irrevon_bench.errors import InputError
+
+
+def check(
+    command: Annotated[
+        list[str] | None, Argument(metavar="-- COMMAND...", help="Starts your worker.")
+    ] = None,
+    tier: Annotated[
+        str | None, Option(metavar="c1|c2|c3", help="c1 honours keys, c2 has lookups, c3 neither.")
+    ] = None,
+    faults: Annotated[
+        str | None, Option(metavar="F,G", help="Faults, or FAULT/VARIANT.  [default: all seven]")
+    ] = None,
+    trials: Annotated[
+        int | None, Option(metavar="N", min=1, max=1000, help="A fault.  [default: one a variant]")
+    ] = None,
+    seed: Annotated[int, Option(metavar="S", help="Chooses the texts and latencies.")] = 0,
+    api: Annotated[
+        str, Option(metavar="NAME", help="Or stripe-refunds, stripe-payment-intents, twilio.")
+    ] = "plain",
+    timeout: Annotated[float, Option(metavar="SECONDS", min=0.1, max=3600, help="For one answer.")] = 15,
+    jobs: Annotated[int, Option(metavar="N", min=1, max=64, help="Trials at once.")] = 4,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Keep the result, to explain or report.")] = None,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Test your own worker under real faults. Exits 1 on a duplicate, orphan or loss.
+
+    Example: irrevon-bench check --tier c2 -- python worker.py
+    """
+    from irrevon_bench import files
+    from irrevon_bench.apis.catalogue import api_for
+    from irrevon_bench.cells import TIERS
+    from irrevon_bench.check import result, views
+    from irrevon_bench.check.session import Session, task_for
+    from irrevon_bench.check.trials import choose
+    from irrevon_bench.version import CHECK_FORMAT
+
+    if not command:
+        raise InputError("name the worker after --, as in: irrevon-bench check --tier c2 -- python worker.py")
+    if tier is None:
+        raise InputError(
+            "give --tier: c1 if the destination honours keys, c2 if it has lookups, c3 if neither"
+        )
+    tier = one_of("tier", tier, TIERS)
+    chosen, left = choose(faults, tier, trials)
+    tasks = [
+        task_for(choice, tier, seed, chosen[:index].count(choice)) for index, choice in enumerate(chosen)
+    ]
+    session = Session(command, api_for(api.lower(), tier), timeout, jobs)
+    if junit is not None:
+        files.require_writable(junit)
+    if out is not None:
+        files.claim_folder(out)
+    with progress_bar("Trials", len(tasks)) as progress:
+        cases = session.run(tasks, progress)
+    flags = ["--seed", str(seed)] * bool(seed) + ["--api", api] * (api != "plain")
+    found = result.Check(
+        CHECK_FORMAT,
+        tier,
+        flags + ["--timeout", f"{timeout:g}"] * (timeout != 15),
+        command,
+        cases,
+        list(map(str, left)),
+    )
+    if as_json:
+        print_json(views.as_json(found))
+    else:
+        print(views.as_text(found))
+    if junit is not None:
+        files.replace_file(junit, views.as_junit(found))
+    if out is not None:
+        found.save(out)
+        note(f"Stored in {out}. Next: irrevon-bench explain {out}")
+    raise Exit(found.exit_code)
+
+
+def serve(
+    port: Annotated[
+        int, Option(metavar="N", min=0, max=65535, help="On 127.0.0.1; 0 takes a free one.")
+    ] = 8123,
+    faults: Annotated[str, Option(metavar="F,G", help="What the first sends meet, in turn.")] = "",
+    fault_rate: Annotated[
+        float, Option(metavar="P", min=0, max=1, help="The share of later sends that fail.")
+    ] = 0,
+    seed: Annotated[int, Option(metavar="S", help="Chooses those.")] = 0,
+    tier: Annotated[str, Option(metavar="c1|c2|c3", help="Of /effects.")] = "c2",
+    effect_class: Annotated[str, Option("--class", metavar="CLASS", help="Of /effects.")] = "irreversible",
+) -> None:
+    """Serve Stripe-shaped, Twilio-shaped and plain destinations. The first line printed is the URL.
+
+    Example: irrevon-bench serve --faults committed,none,error-after
+    """
+    import asyncio
+    from itertools import chain
+
+    from irrevon_bench.apis.reply_faults import ALL_FAULTS, REPLY_FAULTS
+    from irrevon_bench.cells import TIERS
+    from irrevon_bench.draws import Draws
+    from irrevon_bench.live.serve import Server
+    from irrevon_bench.ports import EffectClass
+
+    draws = Draws(str(seed), "serve")
+    first = [one_of("fault", name, ALL_FAULTS) for name in faults.replace(",", " ").split()]
+    later = iter(lambda: draws.choice(list(REPLY_FAULTS)) if draws.fraction() < fault_rate else "none", None)
+    schedule = ((name, ALL_FAULTS[name]) for name in chain(first, later))
+    kind = EffectClass(one_of("class", effect_class, list(EffectClass)))
+    server = Server(one_of("tier", tier, TIERS), kind, schedule, lambda line: print(line, flush=True))
+    asyncio.run(server.run(port))
