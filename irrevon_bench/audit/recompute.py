@@ -9,7 +9,7 @@ from math import ceil
 from irrevon_bench.audit.attempts import check_attempts
 from irrevon_bench.audit.rescore import tally_difference
 from irrevon_bench.campaign import blocks
-from irrevon_bench.campaign.batch import Result, execute
+from irrevon_bench.campaign.batch import Result, abilities, execute
 from irrevon_bench.campaign.pool import executor, in_order
 from irrevon_bench.campaign.runner import require_engine
 from irrevon_bench.campaign.state import Campaign
@@ -24,6 +24,8 @@ def recompute(campaign: Campaign, sample: float, jobs: int, progress: Callable[[
     campaign.checked_digest()
     check_attempts(campaign)
     plan, provenance = campaign.plan, campaign.provenance
+    if campaign.opened.abilities != abilities(plan):
+        raise CheckFailed("record 1 gives the arms other abilities than they have")
     root = provenance.registry.frozen.get("holdout.root")
     if provenance.revealed and holdout.fixtures_digest(plan, provenance.revealed) != root:
         raise CheckFailed("the revealed holdout is not what its seed and the plan give")

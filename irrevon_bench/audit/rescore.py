@@ -11,11 +11,12 @@ from irrevon_bench.campaign import blocks
 from irrevon_bench.campaign.pool import in_order
 from irrevon_bench.campaign.records import Finished
 from irrevon_bench.campaign.state import Campaign
-from irrevon_bench.errors import CheckFailed
+from irrevon_bench.errors import CannotTell, CheckFailed
 from irrevon_bench.events import Began, IntentFixed
 from irrevon_bench.oracle.judge import Judge, Reason
 from irrevon_bench.oracle.tally import Tally
 from irrevon_bench.prereg.plan import Run
+from irrevon_bench.version import ORACLE
 
 _RUNS_A_TASK = 24
 # An attempt, its compressed block, and how many trials the plan gives it.
@@ -23,19 +24,39 @@ _Item = tuple[Finished, bytes | None, int]
 
 
 def check_counts(campaign: Campaign, pool: Executor, jobs: int, progress: Callable[[int], None]) -> None:
+    _require_oracle(campaign)
     items = ((r, block, campaign.plan.trials_in(r.run.cell)) for r, block in campaign.results_with_blocks())
     tasks: Iterator[list[_Item]] = iter(lambda: list(islice(items, _RUNS_A_TASK)), [])
     workloads: dict[tuple[str, int], tuple[Run, str]] = {}
+    stories: dict[str, Run] = {}
     done = 0
-    for ledgers in in_order(pool, _rescore_all, tasks, jobs):
-        for run, ledger in ledgers:
+    for found in in_order(pool, _rescore_all, tasks, jobs):
+        for run, ledger, story in found:
+            # Two arms may act alike on the same trials. On other trials, not even the times would agree.
+            twin = stories.setdefault(story, run)
+            if (twin.cell, twin.replicate) != (run.cell, run.replicate):
+                raise CheckFailed(f"{run} has the very events of {twin}: one of them is a copy")
             first, theirs = workloads.setdefault((run.cell, run.replicate), (run, ledger))
             if ledger != theirs:
                 raise CheckFailed(
                     f"{run} met other intents than {first}: one of them was copied from elsewhere"
                 )
-        done += len(ledgers)
+        done += len(found)
         progress(done)
+
+
+def _require_oracle(campaign: Campaign) -> None:
+    """Another oracle may count the same events otherwise, which would be no sign of an edit."""
+    if (opened := campaign.opened).oracle == ORACLE:
+        return
+    for result, block in campaign.results_with_blocks():
+        if result.events is not None:
+            blocks.unpack(block, result.run, result.seed, result.events)
+    campaign.checked_digest()
+    raise CannotTell(
+        f"the hashes, signatures and slots of {campaign.folder} hold, but oracle {opened.oracle} counted it, "
+        f"not {ORACLE}; to check the counts, install irrevon-bench {opened.release}"
+    )
 
 
 def tally_difference(stored: Tally | None, found: Tally) -> str | None:
@@ -45,13 +66,13 @@ def tally_difference(stored: Tally | None, found: Tally) -> str | None:
     return None
 
 
-def _rescore_all(items: list[_Item]) -> list[tuple[Run, str]]:
-    """Each valid run, with a hash of the intents that it met."""
-    ledgers = [(item[0], _rescore(*item)) for item in items if item[0].events is not None]
-    return [(result.run, ledger) for result, ledger in ledgers if result.invalid is None]
+def _rescore_all(items: list[_Item]) -> list[tuple[Run, str, str]]:
+    """Each valid run, with a hash of the intents that it met and one of its events without their label."""
+    found = [(item[0], _rescore(*item)) for item in items if item[0].events is not None]
+    return [(result.run, *hashes) for result, hashes in found if result.invalid is None]
 
 
-def _rescore(result: Finished, block: bytes | None, trials: int) -> str:
+def _rescore(result: Finished, block: bytes | None, trials: int) -> tuple[str, str]:
     place = f"{result.run}, attempt {result.attempt}"
     text = blocks.unpack(block, result.run, result.seed, result.events or "")
     judge, openings = Judge(), []
@@ -72,4 +93,4 @@ def _rescore(result: Finished, block: bytes | None, trials: int) -> str:
         raise CheckFailed(f"{place} does not hold the plan's {trials} trials, each once and in order")
     elif difference := tally_difference(result.tally, judge.tally):
         raise CheckFailed(f"{place}: {difference}")
-    return sha256(msgspec.json.encode(openings)).hexdigest()
+    return sha256(msgspec.json.encode(openings)).hexdigest(), sha256(text.partition(b"\n")[2]).hexdigest()

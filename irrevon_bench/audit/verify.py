@@ -9,13 +9,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import asdict
+
 from irrevon_bench.audit import attestation
 from irrevon_bench.audit.attempts import check_attempts
 from irrevon_bench.audit.rescore import check_counts
 from irrevon_bench.campaign.pool import executor
 from irrevon_bench.campaign.state import Campaign
 from irrevon_bench.errors import CannotTell, CheckFailed, InputError
-from irrevon_bench.prereg.registry import Registry
+from irrevon_bench.prereg import frozen
+from irrevon_bench.prereg.registry import Kind, Registry
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +41,10 @@ class Verification:
     invalid: int
     signer: str | None
     signer_known: bool
+    stage: str | None
     amendments: int
+    holdouts_sealed: int  # more than one gave the author a choice
+    changed_code: list[str] | None  # the files installed here that are not as Stage B binds them
     anchored: list[str] = field(default_factory=list)
     unchecked_timestamps: int = 0
     attestations: list[dict[str, Any]] = field(default_factory=list)
@@ -77,15 +83,24 @@ def verify(
         invalid=len(campaign.invalid),
         signer=registry.signer,
         signer_known=bool(outside.author),
+        stage=registry.stage,
         amendments=len(registry.amendments),
+        holdouts_sealed=sum(entry.kind is Kind.SEALED for entry in registry.entries),
+        changed_code=_changed_code(registry),
         anchored=[_anchored(campaign, anchor) for anchor in outside.anchors],
     )
     _check_timestamps(registry, outside.tsa_roots, found)
     for signer, said in attestation.read_all(campaign.folder, digest, campaign.head):
         known = signer in outside.reproducers and signer != registry.signer
-        extent = {"runs": said.runs, "of_runs": said.of_runs, "environment": said.environment}
-        found.attestations.append({"signer": signer, "at": said.at, "independent": known, **extent})
+        found.attestations.append({"signer": signer, "independent": known, **asdict(said)})
     return found
+
+
+def _changed_code(registry: Registry) -> list[str] | None:
+    if registry.stage != "B":
+        return None
+    bound = {key.removeprefix("code."): v for key, v in registry.frozen.items() if key.startswith("code.")}
+    return list(frozen.changes(bound, frozen.code_hashes()))
 
 
 def _anchored(campaign: Campaign, anchor: str) -> str:
@@ -101,7 +116,8 @@ def _anchored(campaign: Campaign, anchor: str) -> str:
         if head.startswith(anchor):
             return f"the campaign through record {number} of {campaign.length}"
     raise CheckFailed(
-        f"nothing here has the hash {anchor}: the history was rewritten, or the anchor is another's"
+        f"nothing here has the hash {anchor}: the history was rewritten, or the anchor is another "
+        "campaign's, or that of a log entry made after this one began"
     )
 
 

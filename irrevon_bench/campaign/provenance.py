@@ -7,8 +7,9 @@ from irrevon_bench.campaign.records import Opened
 from irrevon_bench.campaign.store import Store
 from irrevon_bench.errors import CheckFailed
 from irrevon_bench.prereg import holdout
+from irrevon_bench.prereg.frozen import changes
 from irrevon_bench.prereg.plan import Plan, describe, flatten
-from irrevon_bench.prereg.registry import Kind, Registry
+from irrevon_bench.prereg.registry import Registry
 
 # Where a confirmatory campaign keeps the same plan's run on the development split.
 DEVELOPMENT = "development"
@@ -26,12 +27,17 @@ def establish(opened: Opened, store: Store) -> Provenance:
     if registry.stage is None:
         return Provenance("pilot", registry)
     expected, revealed = dict(registry.frozen), None
-    if registry.last(Kind.UNSEALED):
+    # A log that goes on past the unsealing was amended with the holdout in view, and confirms nothing.
+    if registry.holdout_is_open:
         revealed = holdout.header_of(store.block(1) or b"", expected["holdout.root"])
         expected["master_seed"] = revealed.master_seed
     used = dict(flatten(json.loads(opened.plan))) | {"engine": opened.engine, "oracle": opened.oracle}
-    # A setting that was left out counts as changed, or its default could stand in for the frozen value.
-    keys = [key for key in expected if key in used or key.partition(".")[0] in Plan.model_fields]
-    if differences := {key: (expected[key], used.get(key)) for key in keys if expected[key] != used.get(key)}:
+    # Whole tables are compared, so that a setting can be neither slipped in nor left to its default.
+    tables = set(map(_table, expected)) & {*map(_table, used), *Plan.model_fields}
+    if differences := {key: pair for key, pair in changes(expected, used).items() if _table(key) in tables}:
         raise CheckFailed(f"{store.path}: its plan is not the one that was frozen ({describe(differences)})")
     return Provenance("confirmatory" if revealed else "registered", registry, revealed)
+
+
+def _table(key: str) -> str:
+    return key.partition(".")[0]

@@ -18,15 +18,13 @@ _TOKEN = ".confirmatory-run"
 
 
 def run_registered(study: Study, folder: Path, jobs: int, progress: Progress) -> str:
-    registry = study.registry
-    if registry.stage is None:
+    if study.registry.stage is None:
         raise InputError(
             f"{study.folder} is a draft, which `run --plan` runs as a pilot; next: {study.next_step()}"
         )
     study.require_unchanged()
-    if "fixtures" in registry.frozen and holdout.fixtures_digest(study.plan) != registry.frozen["fixtures"]:
-        raise CheckFailed("this installation does not build the fixtures that Stage B binds")
-    return run_campaign(study.plan, folder, jobs, progress, Origin(registry.through(*SIGNED)))
+    _require_fixtures(study)
+    return _run_development(study, folder, jobs, progress)
 
 
 def run_confirmatory(
@@ -35,19 +33,34 @@ def run_confirmatory(
     """The holdout is opened in memory and checked, the opening is logged, and only then is anything run."""
     seal = _bound_seal(study)
     revealed = holdout.decrypt(archive, identity, seal)
+    _require_fixtures(study)
     plan = holdout.with_secret(study.plan, revealed.header)
     # Trials are built afresh from the secret seed, so they must come out as they were sealed.
     if holdout.fixtures_digest(plan, revealed.header) != seal.root:
-        raise CheckFailed("this installation does not build the trials that were sealed")
+        raise CheckFailed(
+            "this installation does not build the trials that were sealed; use the release that sealed them"
+        )
     if study.registry.last(Kind.UNSEALED):
         _require_same_folder(study, folder)
     with exclusive(folder):
         if not study.registry.last(Kind.UNSEALED):
             _log_unsealing(study, folder)
-    development = run_registered(study, folder / DEVELOPMENT, jobs, progress)
+    development = _run_development(study, folder / DEVELOPMENT, jobs, progress)
     origin = Origin(study.registry.through(Kind.UNSEALED), revealed.plaintext, development)
     digest = run_campaign(plan, folder, jobs, lambda trials: progress(plan.total_trials() + trials), origin)
     study.append(Kind.COMPLETED, digest=digest)
+
+
+def _require_fixtures(study: Study) -> None:
+    bound = study.registry.frozen.get("fixtures")
+    if bound is not None and holdout.fixtures_digest(study.plan) != bound:
+        raise CheckFailed(
+            "this installation does not build the fixtures that Stage B binds; use the one that froze it"
+        )
+
+
+def _run_development(study: Study, folder: Path, jobs: int, progress: Progress) -> str:
+    return run_campaign(study.plan, folder, jobs, progress, Origin(study.registry.through(*SIGNED)))
 
 
 def _bound_seal(study: Study) -> Seal:
@@ -71,9 +84,10 @@ def _log_unsealing(study: Study, folder: Path) -> None:
     """The token ties the log to this folder, and is written first so that a crash here can resume."""
     if (folder / FILE_NAME).exists() or (folder / DEVELOPMENT).exists():
         raise InputError(f"{folder} holds a campaign already; choose a new --out for the confirmatory run")
-    token = token_hex(32).encode()
-    files.replace_file(folder / _TOKEN, token)
-    study.append(Kind.UNSEALED, run=sha256(token).hexdigest())
+    # One that is there already may be in the log by now, put there by a process that started with this one.
+    if not (path := folder / _TOKEN).exists():
+        files.replace_file(path, token_hex(32).encode())
+    study.append(Kind.UNSEALED, run=sha256(files.read_bytes(path)).hexdigest())
 
 
 def _require_same_folder(study: Study, folder: Path) -> None:

@@ -59,7 +59,14 @@ def _verification_text(found: "Verification") -> str:
         whose = (
             "the key in --author" if found.signer_known else "whose key that is was not checked: see --author"
         )
-        lines.append(f"Frozen by {found.signer} ({whose}); amendments: {found.amendments}")
+        lines += [
+            f"Frozen by {found.signer} ({whose})",
+            f"Stage {found.stage}; amendments: {found.amendments}; holdouts sealed: {found.holdouts_sealed}",
+        ]
+    if changed := found.changed_code:
+        lines.append(f"Code installed here: not as frozen in {len(changed)} files, such as {changed[0]!r}")
+    elif changed is not None:
+        lines.append("Code installed here: as frozen")
     unchecked = (
         f"; {found.unchecked_timestamps} timestamps need --tsa-root" if found.unchecked_timestamps else ""
     )
@@ -78,7 +85,16 @@ def _verification_text(found: "Verification") -> str:
             else "not in --trust"
         )
         lines.append(f"  {each['signer']} ({who}) attests {each['runs']:,} of {each['of_runs']:,} runs")
+        originals = dict.fromkeys(map(_environment_text, each["original_environments"]))
+        lines += [f"    first run on {text}" for text in originals]
+        lines.append(f"    recomputed on {_environment_text(each['environment'])}")
     return "\n".join([*lines, f"Digest: {found.digest}", f"Head: {found.head}"])
+
+
+def _environment_text(environment: dict[str, str]) -> str:
+    """These words are a stranger's, so none may act on the terminal or start a line of its own."""
+    shown = ("python", "numpy", "scipy", "platform")
+    return ", ".join(f"{name} {ascii(environment.get(name, '?'))[1:-1]:.60}" for name in shown)
 
 
 def recompute(

@@ -192,6 +192,7 @@ def _status(study: "Study") -> dict[str, object]:
         if holdout == "sealed" and not study.holdout_fits()
         else holdout,
         "head": registry.head or None,
+        "digest": step.digest if step else None,
         "next": study.next_step(),
     }
 

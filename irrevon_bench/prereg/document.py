@@ -34,7 +34,6 @@ def render(plan: Plan, registry: Registry) -> str:
 
 def is_as_rendered(text: str) -> bool:
     """Whether nobody has edited it since it was rendered, from whichever plan."""
-    text = text.replace("\r\n", "\n")
     return text == _with_footer(text.rpartition("\n<!-- Rendered")[0])
 
 
@@ -50,10 +49,15 @@ def _standing(registry: Registry) -> str:
     if registry.stage is None:
         return "Nothing here is binding until a person freezes it. Until then, every result is a pilot."
     rest = "So are" if registry.stage == "B" else "Not yet frozen are"
-    return (
-        f"Hypotheses, matrix, metrics and rules are frozen, under the key `{registry.signer}`.\n"
-        f"{rest} the arms, destinations, world, fixtures, code, run order and holdout."
-    )
+    lines = [
+        f"Hypotheses, matrix, metrics and rules are frozen, under the key `{registry.signer}`.",
+        f"{rest} the arms, destinations, world, fixtures, code and run order.",
+    ]
+    if root := registry.frozen.get("holdout.root"):
+        lines.append(f"The holdout's root is `{root}`.")
+    elif registry.stage == "B":
+        lines.append("No holdout is bound, so no run can be confirmatory.")
+    return "\n".join(lines)
 
 
 def _matrix(plan: Plan) -> list[str]:
@@ -74,12 +78,14 @@ def _matrix(plan: Plan) -> list[str]:
 
 def _implications(plan: Plan) -> list[str]:
     lines = ["- Shares, latencies and bounds are assumptions, not field data. Rates hold given the fault."]
-    departures = Plan().differences(plan)
-    for key, (_, value) in departures.items():
-        if key.startswith(("world.", "destinations.")):
-            lines.append(f"- This plan sets `{key}` to `{json.dumps(value)}`, which is not the default.")
+    departures = [
+        f"- This plan sets `{key}` to `{json.dumps(value)}`, which is not the default."
+        for key, (_, value) in Plan().differences(plan).items()
+        if key.startswith(("world.", "destinations."))
+    ]
+    lines += departures
     lines += [f"- {markdown_text(warning)}." for warning in plan.warnings()]
-    if not any(plan.world.mix.values()) and not plan.warnings():
+    if not departures and plan.analysis.arms == Plan().analysis.arms:
         lines.append(
             "- Every arm's premises hold in the deciding cells: ids are stable and destinations keep their "
             "declarations. A correct R and a correct composite should both be clean there, and nothing there "

@@ -19,7 +19,6 @@ import zstandard
 
 from irrevon_bench.errors import CheckFailed, InputError
 from irrevon_bench.files import read_bytes, read_text
-from irrevon_bench.ports import Payload
 from irrevon_bench.prereg.plan import Plan
 from irrevon_bench.prereg.registry import Seal
 from irrevon_bench.version import ENGINE, STUDY_FORMAT
@@ -113,14 +112,10 @@ def _reader(plaintext: bytes) -> io.BufferedReader:
 
 
 def _lines(plan: Plan, header: Header | None) -> Iterator[bytes]:
-    encode = msgspec.json.Encoder(enc_hook=_as_json).encode
+    encode = msgspec.json.Encoder(enc_hook=dict, order="deterministic").encode  # a payload's read-only maps
     if header is not None:
         yield encode(header) + b"\n"
     for replicate in range(plan.seeds):
         for cell in plan.cells:
             for trial in plan.build_trials(cell, replicate):
                 yield encode({"cell": cell, "replicate": replicate, "trial": trial}) + b"\n"
-
-
-def _as_json(payload: Payload) -> msgspec.Raw:
-    return msgspec.Raw(payload.json)

@@ -101,6 +101,11 @@ class Registry:
         return entry.seal if (entry := self.last(Kind.SEALED)) else None
 
     @property
+    def holdout_is_open(self) -> bool:
+        """From the unsealing until the confirmatory run is complete. Nothing can be amended meanwhile."""
+        return bool(self.entries) and self.entries[-1].kind is Kind.UNSEALED
+
+    @property
     def amendments(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.kind is Kind.AMENDMENT]
 

@@ -30,7 +30,9 @@ def load_key(path: Path, ask_passphrase: Callable[[], str]) -> Ed25519PrivateKey
     try:
         try:
             key = load_ssh_private_key(data, None)
-        except TypeError:
+        except (TypeError, ValueError) as error:  # which of them depends on the library's release
+            if "password" not in str(error):
+                raise
             key = load_ssh_private_key(data, ask_passphrase().encode())
     except (ValueError, TypeError, UnsupportedAlgorithm):
         raise InputError(

@@ -39,7 +39,10 @@ class Study:
             raise InputError(f"{folder} is not a study; `irrevon-bench prereg init {folder}` starts one")
         self.folder = folder
         self.plan = load_plan(folder / PLAN)
-        self.registry = Registry.of([_read(place) for place in sorted((folder / LOG).glob("[0-9]*"))])
+        try:
+            self.registry = Registry.of([_read(place) for place in sorted((folder / LOG).glob("[0-9]*"))])
+        except CheckFailed as error:
+            raise CheckFailed(f"{error}; restore {folder / LOG} from a copy") from None
 
     def changes(self) -> dict[str, tuple[Any, Any]]:
         """How the plan, the code and the holdout differ from what was last signed."""
@@ -50,13 +53,19 @@ class Study:
 
     def require_unchanged(self) -> None:
         if changes := self.changes():
-            raise CheckFailed(
-                f"frozen content has changed ({describe(changes)}); restore it, or record the change with "
-                f"`{self.command('prereg amend')}`"
+            otherwise = (
+                "since nothing can be amended while the holdout is being run"
+                if self.registry.holdout_is_open
+                else f"or record the change with `{self.command('prereg amend')}`"
             )
-        path = self.folder / DOCUMENT
-        if self.registry.stage and path.exists() and not document.is_as_rendered(files.read_text(path)):
-            raise CheckFailed(f"{path} has been edited; `{self.command('prereg render')}` restores it")
+            raise CheckFailed(f"frozen content has changed ({describe(changes)}); restore it, {otherwise}")
+        if self.registry.stage is None or (text := self._document()) is None:
+            return
+        # Until Stage B, part of the plan is free to move ahead of the document.
+        if not (text == self._rendered() if self.registry.stage == "B" else document.is_as_rendered(text)):
+            raise CheckFailed(
+                f"{self.folder / DOCUMENT} has been edited; `{self.command('prereg render')}` restores it"
+            )
 
     def environment_drift(self) -> str:
         entry = self.registry.last(*SIGNED)
@@ -69,7 +78,17 @@ class Study:
         return seal is not None and seal.settings == holdout.settings_digest(self.plan)
 
     def render(self) -> None:
-        files.replace_file(self.folder / DOCUMENT, document.render(self.plan, self.registry).encode())
+        """A current document is left alone, so that a study can be read where it cannot be written."""
+        if (text := self._rendered()) != self._document():
+            files.replace_file(self.folder / DOCUMENT, text.encode())
+
+    def _rendered(self) -> str:
+        return document.render(self.plan, self.registry)
+
+    def _document(self) -> str | None:
+        if not (path := self.folder / DOCUMENT).exists():
+            return None
+        return files.read_bytes(path).decode(errors="replace").replace("\r\n", "\n")
 
     def append(
         self, kind: Kind, key: Ed25519PrivateKey | None = None, tsa: str | None = None, **content: Any
@@ -99,7 +118,7 @@ class Study:
         registry = self.registry
         if registry.last(Kind.COMPLETED):
             return "publish the confirmatory campaign's folder; `irrevon-bench verify DIR` checks it"
-        if registry.last(Kind.UNSEALED):
+        if registry.holdout_is_open:
             return "resume the confirmatory run with the command that started it"
         if self.changes():
             return (

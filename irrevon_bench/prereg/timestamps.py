@@ -25,11 +25,15 @@ def stamp(url: str, message: bytes) -> bytes:
     try:
         reply = httpx.post(url, content=request.as_bytes(), headers=headers, timeout=30).raise_for_status()
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        cause = str(error).splitlines()[0]
+        cause = str(error).partition("\n")[0] or type(error).__name__
         raise InputError(f"no timestamp from {url} ({cause}); try again, or leave out --tsa") from None
     try:
         parsed = decode_timestamp_response(reply.content)
-        answers = parsed.status == PKIStatus.GRANTED and parsed.tst_info.nonce == request.nonce
+        answers = (
+            parsed.status == PKIStatus.GRANTED
+            and parsed.tst_info.nonce == request.nonce
+            and parsed.tst_info.message_imprint.message == sha256(message).digest()
+        )
     except ValueError:
         # The library rejects some replies that OpenSSL accepts. One that holds our hash is worth keeping.
         answers = sha256(message).digest() in reply.content
@@ -51,5 +55,5 @@ def stamped_at(reply: bytes, message: bytes, roots: Path) -> str:
     try:
         verifier.verify_message(parsed, message)
     except VerificationError as error:
-        raise CheckFailed(f"its timestamp does not hold: {error}") from None
+        raise CheckFailed(f"its timestamp does not hold under {roots}: {error}") from None
     return parsed.tst_info.gen_time.isoformat()
