@@ -327,3 +327,8 @@ def test_a_later_oracle_does_not_call_an_older_campaign_forged(published, monkey
     assert_refused(call("verify", published), "hold, but oracle", "install irrevon-bench", code=3)
     tamper(published, "DELETE FROM blocks WHERE number = 9")
     assert_refused(call("verify", published), VICTIM, "missing", code=1)
+
+
+def test_a_sceptic_whose_locale_is_ascii_gets_the_verdict(pilot):
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0", "PYTHONIOENCODING": ""}
+    assert "Verdict:" in succeeds(cli("analyze", pilot, env=ascii_only))

@@ -15,6 +15,7 @@ from support import assert_refused
 
 from irrevon_bench.campaign import runner
 from irrevon_bench.campaign.state import open_campaign
+from irrevon_bench.files import MAX_BYTES
 from irrevon_bench.prereg import document, frozen, holdout, signing
 from irrevon_bench.prereg.registry import Kind
 from irrevon_bench.prereg.study import Study
@@ -287,3 +288,10 @@ def test_no_flag_raises_a_pilots_level(lab):
     opening = ["--holdout", lab.archive, "--identity", lab.identity]
     refused(lab, lambda: call("run", *TINY, "--out", lab.out, *opening), "--study")
     refused(lab, lambda: call("run", "--study", lab.study, "--seeds", 6, "--out", lab.out), "leave out")
+
+
+def test_an_entry_too_large_to_read_back_is_not_written(lab):
+    room = MAX_BYTES - (lab.study / "plan.toml").stat().st_size - 2
+    lab.edit("pilots = []", f'pilots = ["{"x" * room}"]')
+    assert "shorten" in lab.freeze("a").stderr
+    assert kinds(lab) == []

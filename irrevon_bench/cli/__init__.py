@@ -11,6 +11,7 @@ from irrevon_bench.errors import IrrevonError
 def main() -> NoReturn:
     """Every failure that a user can cause ends here, as one line and an exit code."""
     try:
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # ASCII has no ±
         code = _dispatch()
         sys.stdout.flush()
     except IrrevonError as error:

@@ -98,6 +98,8 @@ class Study:
             format=STUDY_FORMAT, number=number, kind=kind, at=now(), previous=registry.head, **content
         )
         text = msgspec.json.format(msgspec.json.encode(entry)) + b"\n"
+        if len(text) > files.MAX_BYTES:  # it could never be read back
+            raise InputError(f"this entry would exceed {files.MAX_BYTES:,} bytes; shorten the plan's pilots")
         signature = signing.sign(key, text) if key else None
         timestamp = None
         if signature and tsa:
