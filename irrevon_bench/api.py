@@ -7,6 +7,7 @@ print(run(plan, "runs/small")["verdict"])
 from pathlib import Path
 from typing import Any
 
+from irrevon_bench.campaign.pool import open_pool
 from irrevon_bench.campaign.runner import run_campaign
 from irrevon_bench.errors import IrrevonError
 from irrevon_bench.prereg.plan import Plan
@@ -21,7 +22,8 @@ def run(plan: Plan, out: Path | str, *, jobs: int = 1) -> dict[str, Any]:
 
     More than one job starts processes, so the calling script needs an `if __name__ == "__main__":` guard.
     """
-    run_campaign(plan, Path(out), jobs)
+    with open_pool(jobs) as pool:
+        run_campaign(plan, Path(out), pool)
     return analyze(out)
 
 

@@ -6,19 +6,34 @@ from functools import partial
 from itertools import zip_longest
 from math import ceil
 
+from irrevon_bench.arm_names import source_hashes
 from irrevon_bench.audit.attempts import check_attempts
 from irrevon_bench.audit.rescore import tally_difference
 from irrevon_bench.campaign import blocks
 from irrevon_bench.campaign.batch import Result, abilities, execute
-from irrevon_bench.campaign.pool import executor, in_order
+from irrevon_bench.campaign.pool import Pool
 from irrevon_bench.campaign.runner import require_engine
 from irrevon_bench.campaign.state import Campaign
-from irrevon_bench.errors import CheckFailed
+from irrevon_bench.errors import CannotTell, CheckFailed, InputError
 from irrevon_bench.prereg import holdout
 from irrevon_bench.prereg.plan import Run
 
 
-def recompute(campaign: Campaign, sample: float, jobs: int, progress: Callable[[int], None]) -> int:
+def require_runnable(campaign: Campaign, agreed: list[str]) -> None:
+    """A campaign may come from a stranger, so a module that it names is imported only with consent."""
+    plan = campaign.plan
+    if plan.driver == "live":
+        raise CannotTell("a live campaign's events depend on real time and never repeat; `verify` checks it")
+    if named := [arm for arm in plan.arms if ":" in arm and arm not in agreed]:
+        raise InputError(
+            f"this would import code that the campaign names; agree with --arms {','.join(named)}"
+        )
+    for arm, found in source_hashes(plan.arms).items():
+        if found != campaign.opened.sources.get(arm):
+            raise CannotTell(f"the code of {arm} is not what this campaign ran; get that from its author")
+
+
+def recompute(campaign: Campaign, sample: float, pool: Pool, progress: Callable[[int], None]) -> int:
     """Returns how many runs were compared. Raises CheckFailed at the first that differs."""
     require_engine(campaign)
     campaign.checked_digest()
@@ -37,12 +52,11 @@ def recompute(campaign: Campaign, sample: float, jobs: int, progress: Callable[[
         # From the system's randomness: an author who could foresee the sample could forge the rest.
         batches = random.SystemRandom().sample(batches, ceil(sample * len(batches)))
     compared = 0
-    with executor(jobs) as pool:
-        for results in in_order(pool, partial(execute, campaign.opened.plan), batches, jobs):
-            for result in results:
-                _compare(campaign, stored.get(result.run), result)
-            compared += len(results)
-            progress(compared)
+    for results in pool.map(partial(execute, campaign.opened.plan), batches):
+        for result in results:
+            _compare(campaign, stored.get(result.run), result)
+        compared += len(results)
+        progress(compared)
     return compared
 
 

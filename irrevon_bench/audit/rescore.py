@@ -1,14 +1,13 @@
 """Whether a campaign's counts follow from its events: both scorers run again over every stored block."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
 from hashlib import sha256
 from itertools import islice
 
 import msgspec
 
 from irrevon_bench.campaign import blocks
-from irrevon_bench.campaign.pool import in_order
+from irrevon_bench.campaign.pool import Pool
 from irrevon_bench.campaign.records import Finished
 from irrevon_bench.campaign.state import Campaign
 from irrevon_bench.errors import CannotTell, CheckFailed
@@ -23,14 +22,14 @@ _RUNS_A_TASK = 24
 _Item = tuple[Finished, bytes | None, int]
 
 
-def check_counts(campaign: Campaign, pool: Executor, jobs: int, progress: Callable[[int], None]) -> None:
+def check_counts(campaign: Campaign, pool: Pool, progress: Callable[[int], None]) -> None:
     _require_oracle(campaign)
     items = ((r, block, campaign.plan.trials_in(r.run.cell)) for r, block in campaign.results_with_blocks())
     tasks: Iterator[list[_Item]] = iter(lambda: list(islice(items, _RUNS_A_TASK)), [])
     workloads: dict[tuple[str, int], tuple[Run, str]] = {}
     stories: dict[str, Run] = {}
     done = 0
-    for found in in_order(pool, _rescore_all, tasks, jobs):
+    for found in pool.map(_rescore_all, tasks):
         for run, ledger, story in found:
             # Two arms may act alike on the same trials. On other trials, not even the times would agree.
             twin = stories.setdefault(story, run)

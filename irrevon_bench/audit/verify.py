@@ -14,7 +14,7 @@ from msgspec.structs import asdict
 from irrevon_bench.audit import attestation
 from irrevon_bench.audit.attempts import check_attempts
 from irrevon_bench.audit.rescore import check_counts
-from irrevon_bench.campaign.pool import executor
+from irrevon_bench.campaign.pool import INLINE, Pool
 from irrevon_bench.campaign.state import Campaign
 from irrevon_bench.errors import CannotTell, CheckFailed, InputError
 from irrevon_bench.prereg import frozen
@@ -55,7 +55,10 @@ class Verification:
 
 
 def verify(
-    campaign: Campaign, outside: Outside, jobs: int = 1, progress: Callable[[int], None] = lambda runs: None
+    campaign: Campaign,
+    outside: Outside,
+    pool: Pool = INLINE,
+    progress: Callable[[int], None] = lambda runs: None,
 ) -> Verification:
     """Raises CheckFailed, naming the place, at the first thing that is wrong."""
     if campaign.closed is None:
@@ -66,14 +69,13 @@ def verify(
     registry = campaign.provenance.registry
     if outside.author and registry.signer not in outside.author:
         raise CheckFailed(f"the plan was frozen by {registry.signer or 'nobody'}, not by the key in --author")
-    with executor(jobs) as pool:
-        check_attempts(campaign)
-        check_counts(campaign, pool, jobs, progress)
-        digest = campaign.checked_digest()
-        with campaign.development() as development:
-            if development is not None:
-                check_attempts(development)
-                check_counts(development, pool, jobs, lambda runs: progress(len(campaign.valid) + runs))
+    check_attempts(campaign)
+    check_counts(campaign, pool, progress)
+    digest = campaign.checked_digest()
+    with campaign.development() as development:
+        if development is not None:
+            check_attempts(development)
+            check_counts(development, pool, lambda runs: progress(len(campaign.valid) + runs))
     found = Verification(
         evidence=campaign.evidence,
         digest=digest,

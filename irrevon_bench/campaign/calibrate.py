@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from irrevon_bench.campaign import aa
-from irrevon_bench.campaign.pool import executor, in_order
+from irrevon_bench.campaign.pool import INLINE, Pool
 from irrevon_bench.errors import InputError
 from irrevon_bench.prereg.calibration import SCENARIOS, Check, at_margin, at_zero, study
 
@@ -38,23 +38,22 @@ def steps(studies: int) -> int:
 
 
 def calibrate(
-    studies: int, seed: int = 0, jobs: int = 1, progress: Callable[[int], None] = lambda done: None
+    studies: int, seed: int = 0, pool: Pool = INLINE, progress: Callable[[int], None] = lambda done: None
 ) -> Calibration:
     if not 1 <= studies <= MAX_STUDIES:
         raise InputError(f"studies must be from 1 to {MAX_STUDIES:,}, not {studies}")
     if not 0 <= seed <= MAX_SEED:
         raise InputError(f"seed must be from 0 to {MAX_SEED}, not {seed}")
     margin, zero, outcomes = {}, {}, []
-    with executor(jobs) as pool:
-        for outcome in in_order(pool, partial(aa.campaign, seed), range(campaigns(studies)), jobs):
-            outcomes.append(outcome)
-            progress(len(outcomes))
-        done = len(outcomes)
-        for name in SCENARIOS:
-            pairs = []
-            for pair in in_order(pool, partial(study, name, seed), range(studies), jobs):
-                pairs.append(pair)
-                progress(done := done + 1)
-            margin[name] = at_margin([apart for apart, _ in pairs])
-            zero[name] = at_zero([equal for _, equal in pairs])
+    for outcome in pool.map(partial(aa.campaign, seed), range(campaigns(studies))):
+        outcomes.append(outcome)
+        progress(len(outcomes))
+    done = len(outcomes)
+    for name in SCENARIOS:
+        pairs = []
+        for pair in pool.map(partial(study, name, seed), range(studies)):
+            pairs.append(pair)
+            progress(done := done + 1)
+        margin[name] = at_margin([apart for apart, _ in pairs])
+        zero[name] = at_zero([equal for _, equal in pairs])
     return Calibration(studies, seed, margin, zero, at_zero(outcomes))

@@ -1,4 +1,4 @@
-"""Where batches run: in this process, or in a pool whose processes never outlive it."""
+"""Where batches run: in this process, in processes that never outlive it, or on a cluster."""
 
 import multiprocessing
 import os
@@ -9,42 +9,56 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import ParamSpec, TypeVar
 
-from irrevon_bench.errors import CannotTell
+from irrevon_bench.errors import CannotTell, InputError
 
 P = ParamSpec("P")
 T = TypeVar("T")
 U = TypeVar("U")
 
 
-def all_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+@dataclass(frozen=True, slots=True)
+class Pool:
+    executor: Executor
+    width: int  # how many tasks it runs at once
+
+    def map(self, work: Callable[[U], T], tasks: Iterable[U]) -> Iterator[T]:
+        """As `Executor.map`, but only a few tasks ahead, so that memory does not grow with their number."""
+        ahead: deque[Future[T]] = deque()
+        for task in tasks:
+            ahead.append(self.executor.submit(work, task))
+            if len(ahead) >= 4 * self.width - 3:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
 
 
 @contextmanager
-def executor(jobs: int) -> Iterator[Executor]:
+def open_pool(
+    jobs: int | None = None, scheduler: str | None = None, arms: tuple[str, ...] = ()
+) -> Iterator[Pool]:
+    """All cores, unless told otherwise. A cluster must have the same code for these `arms` too."""
+    if scheduler is not None:
+        if jobs is not None:
+            raise InputError("--jobs is for this machine and --scheduler for a cluster; give one of them")
+        from irrevon_bench.campaign.cluster import connected
+
+        with connected(scheduler, arms) as (remote, width):
+            yield Pool(remote, width)
+        return
+    jobs = jobs or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
     # Spawned, not forked: a forked child would inherit the folder's lock and the open database.
-    kind = _Pool if hasattr(signal, "pthread_sigmask") else ProcessPoolExecutor
-    pool = _Inline() if jobs == 1 else kind(jobs, multiprocessing.get_context("spawn"), _follow_parent)
+    kind = _Processes if hasattr(signal, "pthread_sigmask") else ProcessPoolExecutor
+    local = _Inline() if jobs == 1 else kind(jobs, multiprocessing.get_context("spawn"), _follow_parent)
     try:
-        yield pool
+        yield Pool(local, jobs)
     except BrokenProcessPool:
         raise CannotTell("a worker process died, perhaps for lack of memory; run the command again") from None
     finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def in_order(pool: Executor, work: Callable[[U], T], tasks: Iterable[U], jobs: int) -> Iterator[T]:
-    """As `Executor.map`, but only a few tasks ahead, so that memory does not grow with their number."""
-    ahead: deque[Future[T]] = deque()
-    for task in tasks:
-        ahead.append(pool.submit(work, task))
-        if len(ahead) >= 4 * jobs:
-            yield ahead.popleft().result()
-    while ahead:
-        yield ahead.popleft().result()
+        local.shutdown(cancel_futures=True)
 
 
 class _Inline(Executor):
@@ -54,7 +68,10 @@ class _Inline(Executor):
         return future
 
 
-class _Pool(ProcessPoolExecutor):
+INLINE = Pool(_Inline(), 1)
+
+
+class _Processes(ProcessPoolExecutor):
     """Its processes take SIGINT only inside a task, where it cannot tear a message in two."""
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:

@@ -5,7 +5,7 @@ it again, so there is one way to recover, be it from Ctrl-C, SIGKILL or a full d
 """
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import groupby
@@ -15,7 +15,7 @@ from typing import NamedTuple
 from irrevon_bench.arm_names import source_hashes
 from irrevon_bench.campaign.batch import Result, abilities, execute
 from irrevon_bench.campaign.lock import exclusive
-from irrevon_bench.campaign.pool import executor
+from irrevon_bench.campaign.pool import INLINE, Pool
 from irrevon_bench.campaign.records import Closed, Finished, Launched, Opened, Started
 from irrevon_bench.campaign.state import Campaign
 from irrevon_bench.campaign.store import Store
@@ -43,7 +43,7 @@ _PILOT = Origin()
 def run_campaign(
     plan: Plan,
     folder: Path,
-    jobs: int = 1,
+    pool: Pool = INLINE,
     progress: Progress = lambda trials: None,
     origin: Origin = _PILOT,
     database: str | None = None,
@@ -71,7 +71,7 @@ def run_campaign(
             )
         require_engine(campaign)
         if campaign.closed is None:
-            _complete(campaign, driver, jobs, progress)
+            _complete(campaign, driver, pool, progress)
         return campaign.checked_digest()
 
 
@@ -102,7 +102,7 @@ def _driver(plan: Plan, database: str | None) -> Iterator[_Driver]:
         yield _Driver(execute, environment())
 
 
-def _complete(campaign: Campaign, driver: _Driver, jobs: int, progress: Progress) -> None:
+def _complete(campaign: Campaign, driver: _Driver, pool: Pool, progress: Progress) -> None:
     interrupted = Invalid(Reason.INTERRUPTED, "the process ended before the run did")
     abandoned = [
         Finished(run, attempt, campaign.plan.seed_of(run), invalid=interrupted)
@@ -110,23 +110,22 @@ def _complete(campaign: Campaign, driver: _Driver, jobs: int, progress: Progress
     ]
     campaign.append([(Launched(now(), driver.environment), None), *((result, None) for result in abandoned)])
     progress(campaign.trials)
-    with executor(jobs) as pool:
-        # A later pass finds only the runs that came out INVALID and may be tried again.
-        while any(map(campaign.is_due, campaign.plan.runs())):
-            for results in _one_pass(campaign, driver, pool, in_flight=1 if jobs == 1 else 2 * jobs):
-                campaign.append((_finished(campaign, result), result.block) for result in results)
-                progress(campaign.trials)
+    # A later pass finds only the runs that came out INVALID and may be tried again.
+    while any(map(campaign.is_due, campaign.plan.runs())):
+        for results in _one_pass(campaign, driver, pool):
+            campaign.append((_finished(campaign, result), result.block) for result in results)
+            progress(campaign.trials)
     campaign.append([(Closed(now(), campaign.digest()), None)])
 
 
-def _one_pass(campaign: Campaign, driver: _Driver, pool: Executor, in_flight: int) -> Iterator[list[Result]]:
+def _one_pass(campaign: Campaign, driver: _Driver, pool: Pool) -> Iterator[list[Result]]:
     running: set[Future[list[Result]]] = set()
     due = filter(campaign.is_due, campaign.plan.runs())
     for _, group in groupby(due, key=lambda run: (run.cell, run.replicate)):
         batch: list[Run] = list(group)
         campaign.append((Started(run, campaign.attempts[run] + 1), None) for run in batch)
-        running.add(pool.submit(driver.execute, campaign.opened.plan, batch))
-        if len(running) >= in_flight:
+        running.add(pool.executor.submit(driver.execute, campaign.opened.plan, batch))
+        if len(running) >= (1 if pool.width == 1 else 2 * pool.width):
             done, running = wait(running, return_when=FIRST_COMPLETED)
             yield from (future.result() for future in done)
     yield from (future.result() for future in running)

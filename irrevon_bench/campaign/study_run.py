@@ -6,6 +6,7 @@ from secrets import token_hex
 
 from irrevon_bench import files
 from irrevon_bench.campaign.lock import exclusive
+from irrevon_bench.campaign.pool import Pool
 from irrevon_bench.campaign.provenance import DEVELOPMENT
 from irrevon_bench.campaign.runner import Origin, Progress, run_campaign
 from irrevon_bench.campaign.store import FILE_NAME
@@ -17,18 +18,18 @@ from irrevon_bench.prereg.study import Study
 _TOKEN = ".confirmatory-run"
 
 
-def run_registered(study: Study, folder: Path, jobs: int, progress: Progress) -> str:
+def run_registered(study: Study, folder: Path, pool: Pool, progress: Progress) -> str:
     if study.registry.stage is None:
         raise InputError(
             f"{study.folder} is a draft, which `run --plan` runs as a pilot; next: {study.next_step()}"
         )
     study.require_unchanged()
     _require_fixtures(study)
-    return _run_development(study, folder, jobs, progress)
+    return _run_development(study, folder, pool, progress)
 
 
 def run_confirmatory(
-    study: Study, folder: Path, archive: Path, identity: Path, jobs: int, progress: Progress
+    study: Study, folder: Path, archive: Path, identity: Path, pool: Pool, progress: Progress
 ) -> None:
     """The holdout is opened in memory and checked, the opening is logged, and only then is anything run."""
     seal = _bound_seal(study)
@@ -45,9 +46,9 @@ def run_confirmatory(
     with exclusive(folder):
         if not study.registry.last(Kind.UNSEALED):
             _log_unsealing(study, folder)
-    development = _run_development(study, folder / DEVELOPMENT, jobs, progress)
+    development = _run_development(study, folder / DEVELOPMENT, pool, progress)
     origin = Origin(study.registry.through(Kind.UNSEALED), revealed.plaintext, development)
-    digest = run_campaign(plan, folder, jobs, lambda trials: progress(plan.total_trials() + trials), origin)
+    digest = run_campaign(plan, folder, pool, lambda trials: progress(plan.total_trials() + trials), origin)
     study.append(Kind.COMPLETED, digest=digest)
 
 
@@ -59,8 +60,8 @@ def _require_fixtures(study: Study) -> None:
         )
 
 
-def _run_development(study: Study, folder: Path, jobs: int, progress: Progress) -> str:
-    return run_campaign(study.plan, folder, jobs, progress, Origin(study.registry.through(*SIGNED)))
+def _run_development(study: Study, folder: Path, pool: Pool, progress: Progress) -> str:
+    return run_campaign(study.plan, folder, pool, progress, Origin(study.registry.through(*SIGNED)))
 
 
 def _bound_seal(study: Study) -> Seal:

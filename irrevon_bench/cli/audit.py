@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from irrevon_bench.cli.common import Folder, Jobs, Json, print_json, progress_bar, signing_key
+from irrevon_bench.cli.common import Folder, Jobs, Json, Scheduler, print_json, progress_bar, signing_key
 from irrevon_bench.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def verify(
     Example: irrevon-bench verify runs/c2
     """
     from irrevon_bench.audit import verify as audit
-    from irrevon_bench.campaign.pool import all_cores
+    from irrevon_bench.campaign.pool import open_pool
     from irrevon_bench.campaign.state import open_campaign
     from irrevon_bench.prereg.signing import trusted_keys
 
@@ -42,8 +42,8 @@ def verify(
     outside = audit.Outside(anchor or (), authors, reproducers, tsa_root)
     with open_campaign(folder) as campaign:
         total = len(campaign.valid) * (2 if campaign.opened.development else 1)
-        with progress_bar("Runs", total) as progress:
-            found = audit.verify(campaign, outside, jobs or all_cores(), progress)
+        with progress_bar("Runs", total) as progress, open_pool(jobs) as pool:
+            found = audit.verify(campaign, outside, pool, progress)
     if as_json:
         claims = {"internally_consistent": True, "independently_reproduced": found.independently_reproduced}
         print_json({**claims, "destinations": "simulated", **asdict(found)})
@@ -101,7 +101,9 @@ def recompute(
     folder: Folder,
     sample: Annotated[float, Option(metavar="FRACTION", help="Only this share, drawn at random.")] = 1.0,
     key: Annotated[Path | None, Option(metavar="SSH_KEY", help="Sign an attestation if all match.")] = None,
+    arms: Annotated[str, Option(metavar="MODULE:NAME", help="Agree to import the arms that it names.")] = "",
     jobs: Jobs = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Run a campaign again from its plan, and compare every event.
@@ -110,7 +112,7 @@ def recompute(
     """
     from irrevon_bench.audit import attestation
     from irrevon_bench.audit import recompute as audit
-    from irrevon_bench.campaign.pool import all_cores
+    from irrevon_bench.campaign.pool import open_pool
     from irrevon_bench.campaign.state import open_campaign
     from irrevon_bench.environment import environment, now
     from irrevon_bench.report.evidence import statement
@@ -120,11 +122,15 @@ def recompute(
         raise InputError(f"--sample {sample:g} is not a fraction above 0 and up to 1")
     signer = signing_key(key) if key else None
     with open_campaign(folder) as campaign, campaign.development() as development:
+        audit.require_runnable(campaign, arms.replace(",", " ").split())
         runs = total = 0
         for part in filter(None, (campaign, development)):
             total += part.plan.total_runs()
-            with progress_bar("Runs", ceil(sample * part.plan.total_runs())) as progress:
-                runs += audit.recompute(part, sample, jobs or all_cores(), progress)
+            with (
+                progress_bar("Runs", ceil(sample * part.plan.total_runs())) as progress,
+                open_pool(jobs, scheduler, part.plan.arms) as pool,
+            ):
+                runs += audit.recompute(part, sample, pool, progress)
         said = attestation.Attestation(
             format=STUDY_FORMAT,
             at=now(),

@@ -14,6 +14,7 @@ from irrevon_bench.cli.common import (
     Jobs,
     Json,
     PlanFile,
+    Scheduler,
     Seeds,
     Trials,
     note,
@@ -37,6 +38,7 @@ def run(
     cells: Cells = None,
     plan_file: PlanFile = None,
     jobs: Jobs = None,
+    scheduler: Scheduler = None,
     out: Out = None,
     driver: Annotated[
         str | None, Option(metavar="simulated|live", help="live: real processes and sockets.")
@@ -52,24 +54,29 @@ def run(
     Example: irrevon-bench run --seeds 5 --cells 'c2/irreversible/*' --out runs/c2
     """
     from irrevon_bench.arm_names import source_hashes
-    from irrevon_bench.campaign.pool import all_cores
+    from irrevon_bench.campaign.pool import open_pool
     from irrevon_bench.campaign.runner import run_campaign
     from irrevon_bench.draws import derive_seed
 
     if study is not None:
-        if any(flag is not None for flag in (seeds, trials, arms, cells, plan_file, driver)):
+        if any(flag is not None for flag in (seeds, trials, arms, cells, plan_file, driver, database)):
             raise InputError(
                 "--study runs the plan that was frozen; leave out the flags that would change it"
             )
-        folder = studies.run(study, out, holdout, identity, jobs or all_cores())
+        folder = studies.run(study, out, holdout, identity, jobs, scheduler)
     elif holdout or identity:
         raise InputError("--holdout and --identity belong to a frozen study; add --study STUDY")
     else:
         resolved = resolve_plan(plan_file, seeds, trials, arms, cells, driver)
+        if scheduler and resolved.driver == "live":
+            raise InputError("a live campaign holds one machine, so it cannot take --scheduler")
         name = derive_seed(resolved.digest(), *source_hashes(resolved.arms).values())[2:12]
         folder = out or Path("runs", f"{name}-e{ENGINE}")
-        with progress_bar("Trials", resolved.total_trials()) as progress:
-            run_campaign(resolved, folder, jobs or all_cores(), progress, database=database)
+        with (
+            progress_bar("Trials", resolved.total_trials()) as progress,
+            open_pool(jobs, scheduler, resolved.arms) as pool,
+        ):
+            run_campaign(resolved, folder, pool, progress, database=database)
     results.analyze(folder, as_json=as_json)
     note(f"\nStored in {folder}. Next: irrevon-bench export {shlex.quote(str(folder))} > counts.csv")
 

@@ -25,6 +25,7 @@ Cells = Annotated[
 ]
 PlanFile = Annotated[Path | None, Option("--plan", metavar="FILE", help="A plan, as `plan` prints it.")]
 Jobs = Annotated[int | None, Option(metavar="N", min=1, max=512, help="Processes.  [default: all cores]")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A campaign's folder.")]
 

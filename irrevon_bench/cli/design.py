@@ -68,11 +68,11 @@ def calibrate(
     Example: irrevon-bench calibrate --studies 100 --seed 7
     """
     from irrevon_bench.campaign import calibrate
-    from irrevon_bench.campaign.pool import all_cores
+    from irrevon_bench.campaign.pool import open_pool
     from irrevon_bench.report.calibration import calibration_json, calibration_text
 
-    with progress_bar("Studies", calibrate.steps(studies)) as progress:
-        found = calibrate.calibrate(studies, seed, jobs or all_cores(), progress)
+    with progress_bar("Studies", calibrate.steps(studies)) as progress, open_pool(jobs) as pool:
+        found = calibrate.calibrate(studies, seed, pool, progress)
     if as_json:
         print_json(calibration_json(found))
     else:

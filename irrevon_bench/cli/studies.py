@@ -141,8 +141,16 @@ def seal(
     _print_status(study)
 
 
-def run(folder: Path, out: Path | None, archive: Path | None, identity: Path | None, jobs: int) -> Path:
+def run(
+    folder: Path,
+    out: Path | None,
+    archive: Path | None,
+    identity: Path | None,
+    jobs: int | None,
+    scheduler: str | None,
+) -> Path:
     """`run --study`. Returns the campaign's folder."""
+    from irrevon_bench.campaign.pool import open_pool
     from irrevon_bench.campaign.study_run import run_confirmatory, run_registered
 
     if out is None:
@@ -152,11 +160,14 @@ def run(folder: Path, out: Path | None, archive: Path | None, identity: Path | N
     study = _open(folder)
     if drift := study.environment_drift():
         note(f"Warning: this is not the environment that Stage B records ({drift}). No event depends on it.")
-    with progress_bar("Trials", study.plan.total_trials() * (2 if archive else 1)) as progress:
+    with (
+        progress_bar("Trials", study.plan.total_trials() * (2 if archive else 1)) as progress,
+        open_pool(jobs, scheduler, study.plan.arms) as pool,
+    ):
         if archive and identity:
-            run_confirmatory(study, out, archive, identity, jobs, progress)
+            run_confirmatory(study, out, archive, identity, pool, progress)
         else:
-            run_registered(study, out, jobs, progress)
+            run_registered(study, out, pool, progress)
     return out
 
 

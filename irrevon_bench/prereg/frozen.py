@@ -6,6 +6,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from irrevon_bench.arm_names import source_hashes
 from irrevon_bench.prereg import protocol
 from irrevon_bench.prereg.plan import Plan, flatten
 from irrevon_bench.prereg.registry import Seal
@@ -13,8 +14,8 @@ from irrevon_bench.version import ENGINE, ORACLE
 
 _STAGE_A_SETTINGS = ("format", "study", "seeds", "trials", "confirmatory_trials", "cells", "analysis")
 _PACKAGE = Path(__file__).parent.parent
-# Everything that can change an event, a count or a verdict: all but the command line and these views.
-_NOT_DECISIVE = ("cli", "publish")
+# Everything that can change an event, a count or a verdict: all but the command line and the views.
+_NOT_DECISIVE = ("cli", "explain", "pages", "publish")
 
 
 def bound(plan: Plan, stage: str, seal: Seal | None) -> dict[str, Any]:
@@ -30,6 +31,7 @@ def bound(plan: Plan, stage: str, seal: Seal | None) -> dict[str, Any]:
             "oracle": ORACLE,
             "run_order": sha256(json.dumps(list(plan.runs())).encode()).hexdigest(),
             "code": code_hashes(),
+            "own_arms": source_hashes(plan.arms),
         }
         if seal is not None:
             table["holdout"] = {"ciphertext": seal.ciphertext, "root": seal.root, "settings": seal.settings}
