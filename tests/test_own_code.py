@@ -1,0 +1,115 @@
+"""A user's arm in the benchmark, and a user's httpx code under the pytest plugin."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import assert_refused, cli
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+SMALL = "--trials", 4, "--cells", "c2/irreversible/re[st]*,c2/irreversible/crash-a*", "--jobs", 1, "--json"
+
+
+@pytest.fixture
+def project(tmp_path):
+    shutil.copy(EXAMPLES / "my_arm.py", tmp_path)
+    return tmp_path
+
+
+def test_an_own_arm_can_be_the_system_under_test(project):
+    (project / "plan.toml").write_text('seeds = 5\n[analysis]\nsystem = "my_arm:patient"\n')
+    result = json.loads(
+        cli("run", "--plan", "plan.toml", *SMALL, "--jobs", 2, "--out", "c", cwd=project).stdout
+    )
+    duplicate = result["metrics"]["duplicate"]
+    assert duplicate["system"] == "my_arm:patient"
+    assert (
+        duplicate["comparator_rate"]
+        == 0
+        < duplicate["system_rate"]
+        < duplicate["secondary"]["comparator_rate"]
+    )
+    # Reading a campaign imports nothing that it names, and running it again does so only if told to.
+    assert json.loads(cli("analyze", project / "c", "--json").stdout) == result
+    assert_refused(cli("recompute", "c", cwd=project), "--arms my_arm:patient")
+    assert (
+        cli(
+            "recompute", "c", "--arms", "my_arm:patient", "--sample", 0.1, "--jobs", 1, cwd=project
+        ).returncode
+        == 0
+    )
+
+
+def test_an_edited_arm_never_gets_the_old_result(project):
+    def run(*flags):
+        return cli("run", "--seeds", 1, "--arms", "my_arm:patient", *SMALL, *flags, cwd=project)
+
+    before = json.loads(run().stdout)
+    (old,) = (project / "runs").iterdir()
+    source = project / "my_arm.py"
+    source.write_text(source.read_text().replace("ctx.sleep(settle_ms)", "ctx.sleep(0)"))
+    assert_refused(run("--out", old), "other code for my_arm:patient")
+    assert json.loads(run().stdout)["digest"] != before["digest"]
+
+
+def test_an_entry_point_names_an_arm(project):
+    (info := project / "mine-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: mine\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[irrevon_bench.arms]\npatient = my_arm:patient\n")
+    done = cli("run", "--seeds", 1, "--arms", "patient", *SMALL, cwd=project)
+    assert list(json.loads(done.stdout)["tiers"]["c2"]) == ["patient"]
+
+
+@pytest.mark.parametrize(
+    ("arm", "words"),
+    [
+        ("absent:arm", "no module absent"),
+        ("my_arm:hasty", "no attribute 'hasty'"),
+        ("my_arm:Outcome", "async def"),
+    ],
+)
+def test_an_arm_that_cannot_be_loaded_is_one_line_and_stores_nothing(project, arm, words):
+    assert_refused(cli("run", "--arms", arm, "--out", "c", cwd=project), words)
+    assert not (project / "c").exists()
+
+
+def run_pytest(folder, source):
+    (folder / "test_it.py").write_text(source)
+    command = [sys.executable, "-m", "pytest", "-rA", "-p", "no:cacheprovider", "-p", "no:hypothesispytest"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, env={"COLUMNS": "200"}).stdout
+
+
+def test_the_plugin_passes_right_code_and_shows_why_wrong_code_fails(tmp_path):
+    right = (EXAMPLES / "test_checkout.py").read_text()
+    wrong = (
+        right.replace("def test_", "def test_wrong_")
+        .replace("charge(client", "careless(client")
+        .replace("buy_label(client", "hasty(client")
+    )
+    wrong = wrong.replace(', headers={"Idempotency-Key": order}', "").replace("sleep(settle_s)", "pass")
+    idle = "\ndef test_idle(faulty_destination):\n    faulty_destination.assert_effects(0)\n"
+    output = run_pytest(tmp_path, right + wrong + idle)
+    failed = set(re.findall(r"^FAILED \S+::(\S+)", output, re.MULTILINE))
+    assert len(re.findall(r"^PASSED \S+::test_(charge|buy_label)\[", output, re.MULTILINE)) == 14
+    assert {name for name in failed if "charge" in name} == {
+        f"test_wrong_charge[{f}]" for f in ("committed", "commits-late", "error-after")
+    }
+    assert {"test_wrong_buy_label[commits-late]", "test_idle[committed]"} <= failed
+    for shown in (
+        "2 effects under the fault 'committed', not 1",
+        "<< DUPLICATE",
+        "{'order': 'A-1'}",
+        "never fired",
+    ):
+        assert shown in output
+
+
+def test_the_plugin_imports_nothing_until_it_is_used(tmp_path):
+    heavy = {"aiohttp", "pydantic", "msgspec", "irrevon_bench.ports"}
+    source = "import sys\ndef test_it():\n    assert 'irrevon_bench.pytest_plugin' in sys.modules\n"
+    source += f"    assert not {heavy} & set(sys.modules)\n"
+    assert "1 passed" in run_pytest(tmp_path, source)
