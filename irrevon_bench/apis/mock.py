@@ -17,6 +17,7 @@ from irrevon_bench.check import trials
 from irrevon_bench.drivers.wire import Request
 from irrevon_bench.events import FaultFired
 from irrevon_bench.explain import timeline
+from irrevon_bench.explain.cause import Violation
 from irrevon_bench.ports import EffectClass, Reply, Status
 
 
@@ -67,7 +68,8 @@ class FaultyDestination:
             )
         if len(effects) != expected:
             surplus = [
-                (effect.effect_id, "duplicate") for effect in self._desk.destination.effects[expected:]
+                Violation("duplicate", "", "", effect.effect_id)
+                for effect in self._desk.destination.effects[expected:]
             ]
             lines = [f"{len(effects)} effects under the fault {self.fault!r}, not {expected}"]
             lines += timeline.as_text(timeline.steps(events, surplus))

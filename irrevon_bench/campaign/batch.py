@@ -35,7 +35,7 @@ def execute(canonical_plan: str, runs: list[Run]) -> list[Result]:
     plan = _parsed(canonical_plan)
     cell, seed = CELLS[runs[0].cell], plan.seed_of(runs[0])
     profile = plan.destinations.of(cell.tier)
-    declaration = profile.declare(cell.tier, cell.effect_class)
+    declaration = plan.declaration(cell.name)
     lanes = [(load_arm(run.arm), Judge(), BlockWriter(run, seed)) for run in runs]
     with watchdog.watching():
         for trial in plan.build_trials(cell.name, runs[0].replicate):

@@ -37,7 +37,7 @@ def execute_live(database: str | None, canonical_plan: str, runs: list[Run]) -> 
 async def _execute(database: str | None, plan: Plan, runs: list[Run]) -> list[Result]:
     cell, seed = CELLS[runs[0].cell], plan.seed_of(runs[0])
     profile = plan.destinations.of(cell.tier)
-    setting = Setting(plan.world, profile, profile.declare(cell.tier, cell.effect_class), Plain, TIMEOUT_S)
+    setting = Setting(plan.world, profile, plan.declaration(cell.name), Plain, TIMEOUT_S)
     results = []
     async with arm_crew(database) as crew:
         for run in runs:

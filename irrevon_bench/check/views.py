@@ -37,7 +37,7 @@ def headline(check: Check) -> str:
 
 
 def drawn(case: Case) -> list[timeline.Step]:
-    return timeline.steps(case.history, [(each.effect, each.kind) for each in case.violations])
+    return timeline.steps(case.history, case.violations)
 
 
 def as_json(check: Check) -> dict[str, Any]:

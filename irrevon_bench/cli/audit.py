@@ -52,9 +52,9 @@ def verify(
 
 
 def _verification_text(found: "Verification") -> str:
-    from irrevon_bench.report.evidence import statement
+    from irrevon_bench.report.evidence import caveat
 
-    lines = [f"{statement(found.evidence)} Destinations are simulated."]
+    lines = [caveat(found.evidence)]
     if found.signer:
         whose = (
             "the key in --author" if found.signer_known else "whose key that is was not checked: see --author"
@@ -115,7 +115,7 @@ def recompute(
     from irrevon_bench.campaign.pool import open_pool
     from irrevon_bench.campaign.state import open_campaign
     from irrevon_bench.environment import environment, now
-    from irrevon_bench.report.evidence import statement
+    from irrevon_bench.report.evidence import caveat
     from irrevon_bench.version import STUDY_FORMAT
 
     if not 0 < sample <= 1:
@@ -146,7 +146,7 @@ def recompute(
         result = {"digest": said.digest, "runs": runs, "of_runs": total, "attestation": place and str(place)}
         print_json({"evidence": campaign.evidence, "destinations": "simulated", **result})
         return
-    print(f"{statement(campaign.evidence)} Destinations are simulated.")
+    print(caveat(campaign.evidence))
     print(f"Recomputed {runs:,} of {total:,} runs: every event and count is the same.\nDigest: {said.digest}")
     if place:
         print(f"Attestation: {place}")

@@ -44,7 +44,7 @@ def export(
     """
     from irrevon_bench.campaign.state import open_campaign
     from irrevon_bench.prereg.plan_file import to_toml
-    from irrevon_bench.report.evidence import statement
+    from irrevon_bench.report.evidence import caveat
     from irrevon_bench.report.export import write_counts, write_events
 
     if events and plan:
@@ -57,7 +57,7 @@ def export(
         else:
             write_counts(campaign, sys.stdout)
         unfinished = "" if campaign.closed else " The campaign is unfinished."
-        note(f"{statement(campaign.evidence)} Destinations are simulated.{unfinished}")
+        note(caveat(campaign.evidence, live=campaign.plan.driver == "live") + unfinished)
 
 
 def metrics(

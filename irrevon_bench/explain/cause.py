@@ -59,6 +59,13 @@ class _Story:
             cure = "Only a key that the destination honours stops this; elsewhere, sweep for duplicates."
             return Violation("duplicate", "Something on the way delivered one request twice.", cure, second)
         earlier, later = sorted((self._sends[r] for r in requests if r is not None), key=lambda s: s.request)
+        if self._slept_through(earlier, later):
+            cause = (
+                f"Worker {later.worker} stalled after its last check, worker {earlier.worker} took over, "
+                "and both sent it."
+            )
+            cure = "Check the lease after the last write. A stall after that needs a key that is honoured."
+            return Violation("duplicate", cause, cure, second)
         situation, cure = self._situation(earlier, later)
         guard, sharper = self._guard(earlier, later)
         cause = f"{situation}, and worker {later.worker} sent it again {guard}."
@@ -109,6 +116,16 @@ class _Story:
             )
         return Violation("lost", f"{cause}.", cure, escalated=escalated)
 
+    def _slept_through(self, earlier: Sent, later: Sent) -> bool:
+        """Whether the later sender froze before the earlier send, and then read nothing."""
+        frozen = False
+        for place, event in enumerate(self._history[: self._place(later)]):
+            if isinstance(event, FaultFired) and event.worker == later.worker:
+                frozen = event.name in ("stalled", "pause") and place < self._place(earlier)
+            elif isinstance(event, Queried | Sent) and event.worker == later.worker:
+                frozen = False
+        return frozen and earlier.worker != later.worker and self._declaration.key_window_ms is None
+
     def _situation(self, earlier: Sent, later: Sent) -> tuple[str, str]:
         """What was known of the earlier send when the later one left."""
         who = f"Worker {earlier.worker}"
@@ -131,6 +148,13 @@ class _Story:
 
     def _guard(self, earlier: Sent, later: Sent) -> tuple[str, str | None]:
         """What should have stopped the later send, and the cure if that was the mistake."""
+        operations = {
+            e.operation_id for e in self._all(Delivered) if e.worker in (earlier.worker, later.worker)
+        }
+        if len(operations) > 1:
+            return "as a new operation", "Name the intent by its business ids, which survive a new plan."
+        if None not in (earlier.reference, later.reference) and earlier.reference != later.reference:
+            return "under another reference", "Make the reference from stable ids, spelled one way."
         if self._declaration.key_window_ms is not None:
             if later.key is not None and later.key == earlier.key:
                 return "under a key that had expired", "Past the key's window, look the effect up instead."

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from irrevon_bench import events as ev
+from irrevon_bench.explain.cause import Violation
 from irrevon_bench.ports import Status
 from irrevon_bench.report.text import printable
 
@@ -27,12 +28,15 @@ class Step(NamedTuple):
     mark: str = ""  # "fault", or the kind of violation
 
 
-def steps(history: ev.History, offending: Collection[tuple[str | None, str]]) -> list[Step]:
-    """`offending` pairs each effect that should not exist with its kind. Repeats and excess are folded."""
+def steps(history: ev.History, violations: Collection[Violation]) -> list[Step]:
+    """Of a step that repeats, the first and the last are kept. Past `MAX_STEPS`, only marked ones are."""
     found: list[Step] = []
-    for step in _steps(history, dict(offending)):
-        if not found or step[1:] != found[-1][1:]:
-            found.append(step)
+    for step in _steps(history, {each.effect: each.kind for each in violations}):
+        if [each[1:] for each in found[-2:]] == [step[1:]] * 2:
+            found.pop()
+        found.append(step)
+    if any(each.effect is None for each in violations):
+        found.append(Step(history[-1].at_ms, Lane.DESTINATION, None, "no effect", 0, "lost"))
     if len(found) <= MAX_STEPS:
         return found
     kept = found[: MAX_STEPS - 10] + [step for step in found[MAX_STEPS - 10 :] if step.mark][:9]

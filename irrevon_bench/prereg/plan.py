@@ -18,6 +18,7 @@ from irrevon_bench.destinations.profile import Profiles
 from irrevon_bench.draws import derive_seed, run_seed
 from irrevon_bench.errors import InputError
 from irrevon_bench.fixtures.build import build_trial
+from irrevon_bench.ports import Declaration
 from irrevon_bench.prereg.rules import Rules
 from irrevon_bench.scenario import Trial
 from irrevon_bench.settings import Settings
@@ -101,6 +102,10 @@ class Plan(Settings):
                     arms.sort(key=partial(derive_seed, run_seed(self.master_seed, cell, replicate)))
                 for arm in arms:
                     yield Run(arm, cell, replicate)
+
+    def declaration(self, cell: str) -> Declaration:
+        tier, effect_class, _ = CELLS[cell]
+        return self.destinations.of(tier).declare(tier, effect_class)
 
     def seed_of(self, run: Run) -> str:
         return run_seed(self.master_seed, run.cell, run.replicate)

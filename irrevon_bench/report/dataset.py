@@ -15,7 +15,7 @@ from irrevon_bench.oracle.tally import Tally
 from irrevon_bench.prereg.counts import Row, Slot, Slots, by_slot
 from irrevon_bench.prereg.counts_csv import read_counts
 from irrevon_bench.prereg.plan import Plan
-from irrevon_bench.report.evidence import statement
+from irrevon_bench.report.evidence import caveat, statement
 from irrevon_bench.report.export import row_of
 
 
@@ -70,9 +70,9 @@ class Dataset:
 
     def caveat(self) -> str:
         """What every text output begins with."""
-        origin = "Destinations are simulated." if self.digest else "The counts were made elsewhere."
-        live = " The driver is live." * bool(self.digest and self.plan.driver == "live")
-        return f"{statement(self.evidence)} {origin}{live}"
+        if self.digest is None:
+            return f"{statement(self.evidence)} The counts were made elsewhere."
+        return caveat(self.evidence, live=self.plan.driver == "live")
 
     @property
     def trials(self) -> int:

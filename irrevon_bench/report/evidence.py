@@ -9,3 +9,8 @@ _MEANINGS = {
 
 def statement(level: str) -> str:
     return f"Evidence: {level} ({_MEANINGS[level]})."
+
+
+def caveat(level: str, *, live: bool = False) -> str:
+    """What every text and picture says of itself."""
+    return f"{statement(level)} Destinations are simulated." + " The driver is live." * live
