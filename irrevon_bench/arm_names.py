@@ -56,9 +56,14 @@ def source_hashes(arms: tuple[str, ...]) -> dict[str, str]:
     return hashes
 
 
+def known_arms() -> tuple[str, ...]:
+    """Those that need no module to be named."""
+    return *LADDER, *sorted(_installed().names)
+
+
 def _installed() -> EntryPoints:
     return entry_points(group=ENTRY_POINTS)
 
 
 def _unknown(typed: str) -> str:
-    return unknown("arm", typed, (*LADDER, *sorted(_installed().names), "or your own as module:name"))
+    return unknown("arm", typed, (*known_arms(), "or your own as module:name"))

@@ -39,6 +39,12 @@ def replace_file(path: Path, data: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def require_new(path: Path) -> None:
+    require_writable(path)
+    if path.exists():
+        raise InputError(f"{path} exists, and may hold your edits; choose another name")
+
+
 def require_writable(path: Path) -> None:
     """Before long work, so that its result is not lost."""
     if path.is_dir() or not os.access(path.parent, os.W_OK):

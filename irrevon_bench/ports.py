@@ -153,6 +153,10 @@ class Page(msgspec.Struct, frozen=True):
     next: str | None = None
 
 
+class StoreError(OSError):
+    """The store refused a write, and is unchanged."""
+
+
 class Store(Protocol):
     """Durable text values, shared by a trial's workers. Each call is atomic."""
 

@@ -1,7 +1,7 @@
 """A trial as plain data: the truth, what the upstream will hand over, and what will go wrong.
 
-All of it is fixed before any arm runs. Faults wait at points that every arm has, a hand-over or a
-request on the wire, and are addressed by count ("the first send"), never by an arm's insides.
+All of it is fixed before any arm runs. The faults of a cell wait at points that every arm has, a hand-over
+or a request on the wire, and are addressed by count ("the first send"), never by an arm's insides.
 """
 
 from enum import StrEnum
@@ -9,6 +9,9 @@ from enum import StrEnum
 from msgspec import Struct
 
 from irrevon_bench.ports import Delivery, Payload
+
+# Later than any trial can last, so that no arm is slow enough to outlive its authority.
+FAR_FUTURE_MS = 36_500 * 86_400_000
 
 
 class Intent(Struct, frozen=True):
@@ -76,7 +79,42 @@ class ForeignWrite(Struct, frozen=True, tag="foreign-write"):
     at_ms: int
 
 
-Fault = SendFault | KillAtHandover | Outage | Cancellation | ForeignWrite
+class Backlog(Struct, frozen=True, tag="backlog"):
+    """Records from before the trial. They fill the listing's first pages, and are nobody's effects."""
+
+    records: int
+
+
+class StoreOutage(Struct, frozen=True, tag="store-outage"):
+    """Writes to the arm's store raise `StoreError` in this time. Reads go on."""
+
+    start_ms: int
+    end_ms: int
+
+
+class Crash(Struct, frozen=True, tag="crash"):
+    """A worker dies in place of one of its steps: a wait inside a context call, a send, or its answer."""
+
+    worker: int
+    step: int
+
+
+class Pause(Struct, frozen=True, tag="pause"):
+    """A worker freezes before one of its steps takes effect."""
+
+    worker: int
+    step: int
+    for_ms: int
+
+
+class ClockSkew(Struct, frozen=True, tag="clock-skew"):
+    worker: int
+    by_ms: int  # above 0, its clock is ahead
+
+
+# These reach into a worker, so only the simulated driver can impose them, and no cell holds one.
+InnerFault = StoreOutage | Crash | Pause | ClockSkew
+Fault = SendFault | KillAtHandover | Outage | Cancellation | ForeignWrite | Backlog | InnerFault
 
 
 class Timing(Struct, frozen=True):

@@ -11,3 +11,7 @@ STORE_FORMAT = 1
 STUDY_FORMAT = 1
 # Likewise for a stored check.
 CHECK_FORMAT = 1
+# Likewise for a scenario file.
+SCENARIO_FORMAT = 1
+# Likewise for a stored sweep.
+SWEEP_FORMAT = 1

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from irrevon_bench.cli import audit, campaigns, design, results, studies, workers
+from irrevon_bench.cli import audit, campaigns, design, results, studies, trials, workers
 from irrevon_bench.version import ENGINE, RELEASE
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -39,6 +39,10 @@ app.command()(results.metrics)
 app.command()(results.compare)
 app.command()(workers.check)
 app.command()(workers.serve)
+app.command()(trials.explain)
+app.command()(trials.replay)
+app.command()(trials.incidents)
+app.command()(trials.hunt)
 app.command()(design.power)
 app.command()(design.calibrate)
 app.add_typer(studies.prereg, name="prereg")

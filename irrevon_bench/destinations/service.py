@@ -21,7 +21,7 @@ class Effect:
 
 
 class Destination:
-    __slots__ = ("_effect_class", "_first_id", "_keys", "_profile", "effects")
+    __slots__ = ("_effect_class", "_first_id", "_keys", "_profile", "backlog", "effects")
 
     def __init__(self, profile: Profile, effect_class: EffectClass, first_id: int = 0) -> None:
         self._profile = profile
@@ -29,6 +29,7 @@ class Destination:
         self._first_id = first_id
         self._keys = None if profile.key_window_ms is None else KeyTable(profile.key_window_ms)
         self.effects: list[Effect] = []
+        self.backlog: list[Effect] = []  # older than the trial: listed, and nothing else
 
     def admit(self, payload: Payload, key: str | None, now_ms: int) -> Reply | None:
         """Answer from the key table, or return None: the request must then be executed and concluded."""
@@ -57,15 +58,15 @@ class Destination:
         """One page of a lookup, or of the listing if `reference` is None."""
         if not (self._profile.can_list if reference is None else self._profile.can_look_up):
             return Page(Status.NOT_OFFERED)
-        start = 0
+        start, books = 0, self.backlog + self.effects
         if cursor is not None:
-            if (position := self._position(cursor)) is None:
+            if (position := _position(books, cursor)) is None:
                 return Page(Status.NOT_FOUND)
             start = position + 1
         deletes = self._effect_class is EffectClass.REVERSIBLE
         records = [
             Record(effect.effect_id, effect.payload, effect.reference, offset=effect.undone)
-            for effect in self.effects[start:]
+            for effect in books[start:]
             if effect.visible_at_ms <= now_ms
             and (reference is None or effect.reference == reference)
             and not (effect.undone and deletes)
@@ -79,7 +80,7 @@ class Destination:
         can_undo = self._effect_class in (EffectClass.REVERSIBLE, EffectClass.COMPENSABLE)
         if not (can_undo and self._profile.returns_id):
             return Reply(Status.NOT_OFFERED)
-        if (position := self._position(effect_id)) is None:
+        if (position := _position(self.effects, effect_id)) is None:
             return Reply(Status.NOT_FOUND)
         self.effects[position].undone = True
         return Reply(Status.OK, effect_id)
@@ -87,8 +88,9 @@ class Destination:
     def _acknowledge(self, effect: Effect) -> Reply:
         return Reply(Status.CREATED, effect.effect_id) if self._profile.returns_id else Reply(Status.ACCEPTED)
 
-    def _position(self, effect_id: str) -> int | None:
-        return next((i for i, effect in enumerate(self.effects) if effect.effect_id == effect_id), None)
+
+def _position(books: list[Effect], effect_id: str) -> int | None:
+    return next((i for i, effect in enumerate(books) if effect.effect_id == effect_id), None)
 
 
 def _same_target(a: Payload, b: Payload) -> bool:

@@ -121,7 +121,7 @@ class SimulatedContext:
         )
         _require_text(payload.fingerprint, "" if effect is None else effect)
         finding = Classification(classification), payload.fingerprint, effect
-        self._around.log.add(Reported(self.now_ms(), self._caller.number, *finding))
+        self._around.log.add(Reported(self._around.clock.now_ms, self._caller.number, *finding))
 
     @coroutine
     def sleep(self, duration_ms: int) -> Step[None]:

@@ -3,6 +3,7 @@
 The history is a function of the arguments alone. No real clock, socket or global random state is used.
 """
 
+from collections.abc import Callable
 from itertools import cycle
 
 from irrevon_bench.destinations.profile import Profile
@@ -12,14 +13,22 @@ from irrevon_bench.drivers.log import Log
 from irrevon_bench.drivers.scheduler import Scheduler
 from irrevon_bench.drivers.upstream import Upstream
 from irrevon_bench.drivers.wire import Wire
-from irrevon_bench.drivers.worker import Worker
+from irrevon_bench.drivers.worker import Job, Worker
 from irrevon_bench.events import History
 from irrevon_bench.ports import Arm, Context, Declaration, Delivery, Hook, Outcome
 from irrevon_bench.scenario import Trial
 from irrevon_bench.world import World
 
 
-def simulate(arm: Arm, trial: Trial, world: World, profile: Profile, declaration: Declaration) -> History:
+def simulate(
+    arm: Arm,
+    trial: Trial,
+    world: World,
+    profile: Profile,
+    declaration: Declaration,
+    new_worker: Callable[[int, Job, Surroundings, Upstream, World], Worker] = Worker,
+) -> History:
+    """A trial with faults inside a worker needs a `new_worker` that imposes them."""
     scheduler = Scheduler()
     destination = Destination(profile, declaration.effect_class, trial.first_effect_id)
     stored: dict[str, str] = {}
@@ -40,7 +49,7 @@ def simulate(arm: Arm, trial: Trial, world: World, profile: Profile, declaration
         async def job(ctx: Context) -> Outcome:
             return Outcome(await arm.deliver(ctx, delivery))
 
-        Worker(worker, job, around, upstream, world).hear(None)
+        new_worker(worker, job, around, upstream, world).hear(None)
 
     def run_hook(name: str, hook: Hook | None) -> None:
         if hook is None:
@@ -49,7 +58,7 @@ def simulate(arm: Arm, trial: Trial, world: World, profile: Profile, declaration
         async def job(ctx: Context) -> None:
             await hook(ctx)
 
-        Worker(upstream.hook_started(name), job, around, upstream, world).hear(None)
+        new_worker(upstream.hook_started(name), job, around, upstream, world).hear(None)
 
     upstream = Upstream(
         trial,

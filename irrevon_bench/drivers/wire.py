@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from itertools import cycle
 from typing import Protocol
 
-from irrevon_bench.destinations.service import Destination
+from irrevon_bench.destinations.service import Destination, Effect
 from irrevon_bench.drivers.log import Log
 from irrevon_bench.drivers.scheduler import Clock
 from irrevon_bench.events import BranchChecked, Committed, Compensated, Copied, Queried, Replied, Sent
 from irrevon_bench.ports import Page, Payload, Reply, Status
-from irrevon_bench.scenario import Cancellation, Fate, ForeignWrite, Outage, SendFault, Trial
+from irrevon_bench.scenario import Backlog, Cancellation, Fate, ForeignWrite, Outage, SendFault, Trial
 
+_OLD, _OLD_PAYLOAD = "old", Payload("earlier", {}, {})
 _NO_FAULT = SendFault(-1)
 _SILENCE = Reply(Status.NO_REPLY)
 _ERROR = Reply(Status.SERVER_ERROR)
@@ -86,6 +87,11 @@ class Wire:
                 self._outages.append((index, fault))
             elif isinstance(fault, Cancellation | ForeignWrite):
                 clock.after(fault.at_ms, self._intrude, (index, fault))
+            elif isinstance(fault, Backlog):
+                log.fired(index, None)
+                destination.backlog = [
+                    Effect(f"{_OLD}{n}", _OLD_PAYLOAD, None, 0) for n in range(fault.records)
+                ]
 
     def send(self, request: Request) -> None:
         """Start a request on its way. Unless it is killed, its caller will hear exactly one reply."""
@@ -103,7 +109,7 @@ class Wire:
             page = Page(Status.UNAVAILABLE)
         else:
             page = self._destination.page(reference, cursor, self._clock.now_ms)
-        found = tuple([record.effect_id for record in page.records])
+        found = tuple([record.effect_id for record in page.records if not record.effect_id.startswith(_OLD)])
         self._log.add(Queried(self._clock.now_ms, worker, reference, page.status, found))
         return page
 

@@ -35,7 +35,7 @@ class Worker:
         self._steps_left = world.max_steps
         self._deadline_ms = around.clock.now_ms + world.deadline_ms
         self._sends: dict[str, int] = {}
-        self._code = job(SimulatedContext(around, self))
+        self._code = job(self._context())
 
     def hear(self, reply: Reply | None) -> None:
         """Run the arm up to its next context call."""
@@ -48,8 +48,7 @@ class Worker:
             finally:
                 watchdog.ticks = None
         except StopIteration as returned:
-            self.alive = False
-            self._upstream.answered(self.number, returned.value)
+            self._answer(returned.value)
         except Spinning:
             self._stop(StopReason.HUNG, "no context call")
         except (IrrevonError, MemoryError):
@@ -62,6 +61,13 @@ class Worker:
 
     def kill(self) -> None:
         self._stop(StopReason.KILLED, "")
+
+    def _context(self) -> Context:
+        return SimulatedContext(self._around, self)
+
+    def _answer(self, outcome: Outcome | None) -> None:
+        self.alive = False
+        self._upstream.answered(self.number, outcome)
 
     def _grant(self, wish: object) -> None:
         clock = self._around.clock

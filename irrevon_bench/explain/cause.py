@@ -68,7 +68,8 @@ class _Story:
             return Violation("duplicate", cause, cure, second)
         situation, cure = self._situation(earlier, later)
         guard, sharper = self._guard(earlier, later)
-        cause = f"{situation}, and worker {later.worker} sent it again {guard}."
+        who = "" if later.worker == earlier.worker else f"worker {later.worker} "
+        cause = f"{situation}, and {who}sent it again {guard}."
         return Violation("duplicate", cause, sharper or cure, second)
 
     def orphan(self, effect: str) -> Violation:

@@ -1,0 +1,226 @@
+"""The commands about single trials: `explain`, `replay`, `incidents` and `hunt`."""
+
+import shlex
+from hashlib import sha256
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from irrevon_bench import files
+from irrevon_bench.cli.common import (
+    Arms,
+    Jobs,
+    Json,
+    PlanFile,
+    Scheduler,
+    note,
+    one_of,
+    print_json,
+    progress_bar,
+)
+from irrevon_bench.errors import InputError
+
+if TYPE_CHECKING:
+    from irrevon_bench.explain.story import Story
+    from irrevon_bench.scenarios.model import Scenario
+
+Cell = Annotated[str | None, Option(metavar="GLOB", help="In this cell; in a check, this FAULT/VARIANT.")]
+Seed = Annotated[int | None, Option(metavar="N", min=0, help="In this replicate, from 0.")]
+Trial = Annotated[int | None, Option(metavar="N", min=0, help="This trial, from 0, failing or not.")]
+Svg = Annotated[Path | None, Option(metavar="FILE", help="Draw the timeline as SVG too.")]
+_ABOUT = {"evidence": "pilot", "destinations": "simulated"}
+
+
+def explain(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A campaign's folder, or that of a check.")],
+    arm: Annotated[str | None, Option(metavar="A", help="A trial of this arm.")] = None,
+    cell: Cell = None,
+    seed: Seed = None,
+    trial: Trial = None,
+    kind: Annotated[str | None, Option(metavar="duplicate|orphan|lost", help="This kind of failure.")] = None,
+    svg: Svg = None,
+    save: Annotated[Path | None, Option(metavar="FILE", help="Save the trial as a scenario file.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Draw a failing trial as a timeline, and say why it failed.
+
+    Example: irrevon-bench explain runs/c2 --arm B5 --svg duplicate.svg
+    """
+    from irrevon_bench.campaign.state import open_campaign
+    from irrevon_bench.check import result
+    from irrevon_bench.explain import choose
+    from irrevon_bench.prereg.counts import PRIMARY
+    from irrevon_bench.scenarios.stored import scenario_of
+    from irrevon_bench.scenarios.writing import to_toml
+
+    wanted = choose.Wanted(arm, cell, seed, trial, kind and one_of("kind", kind, PRIMARY))
+    if save is not None:
+        files.require_new(save)
+    if (folder / result.FILE_NAME).exists():
+        if save is not None:
+            raise InputError("only a campaign's trial can be saved; a check's has its own replay command")
+        story = choose.from_check(result.load_check(folder), wanted)
+    else:
+        with open_campaign(folder) as campaign:
+            chosen = choose.from_campaign(campaign, wanted)
+            story = chosen.story if chosen else None
+            if chosen and save:
+                files.replace_file(save, to_toml(scenario_of(campaign, chosen)).encode())
+                note(f"Wrote {save}.")
+    _draw(story, svg)
+    if as_json:
+        print_json({"found": story is not None, **(story.as_json() if story else {})})
+    else:
+        print(story.as_text() if story else "No trial of those failed. --trial N shows one all the same.")
+
+
+def replay(
+    source: Annotated[Path, Argument(metavar="FILE|DIR", help="A scenario file, or a campaign's folder.")],
+    arms: Arms = None,
+    cell: Cell = None,
+    seed: Seed = None,
+    trial: Trial = None,
+    svg: Svg = None,
+    as_json: Json = False,
+) -> None:
+    """Play a scenario on any arms. Exits 1 if a count is not the expected one.
+
+    Example: irrevon-bench replay lost-reply.toml --arms B5,R
+    """
+    from irrevon_bench.arm_names import LADDER
+    from irrevon_bench.arms import named_arms
+    from irrevon_bench.report.evidence import caveat
+    from irrevon_bench.report.text import printable
+    from irrevon_bench.scenarios.reading import read_scenario
+    from irrevon_bench.scenarios.replay import Replay
+    from irrevon_bench.toml_file import TomlFile
+
+    if source.is_dir():
+        scenario = _stored_scenario(source, arms or "", cell, seed, trial)
+    elif (cell, seed, trial) == (None, None, None):
+        scenario = read_scenario(TomlFile.read(source))
+    else:
+        raise InputError("--cell, --seed and --trial choose a trial in a campaign's folder, not in a file")
+    if arms is None and (own := [name for name in scenario.expected_of if ":" in name]):
+        raise InputError(f"this would import code that the file names; agree with --arms {','.join(own)}")
+    chosen = named_arms(arms or ",".join(scenario.expected_of or LADDER))
+    if svg is not None and len(chosen) > 1:
+        raise InputError("--svg draws one arm; choose it with --arms")
+    played = Replay(scenario, chosen)
+    story = played.story(next(iter(chosen)), "") if len(chosen) == 1 else None
+    _draw(story, svg)
+    if as_json:
+        print_json({**_ABOUT, **played.as_json()})
+    else:
+        told = [*story.body(), ""] if story else [scenario.title] * bool(scenario.title)
+        print(printable("\n".join([caveat("pilot"), *told, *played.lines()])))
+    raise Exit(played.exit_code)
+
+
+def incidents(
+    name: Annotated[str | None, Argument(metavar="[NUMBER]", help="Print this one's scenario file.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Play public incident reports on a naive and a sound strategy.
+
+    Example: irrevon-bench incidents 8 > late-commit.toml
+    """
+    from irrevon_bench.scenarios import library
+
+    if name is not None:
+        if as_json:
+            raise InputError("one incident is printed as its scenario file; `replay FILE --json` plays that")
+        print(library.incident_text(name), end="")
+        return
+    played = library.play_all()
+    if as_json:
+        listed = {each: replay.as_json() for each, replay in played.items()}
+        print_json(
+            {**_ABOUT, "incidents": listed, "out_of_scope": [each._asdict() for each in library.OUT_OF_SCOPE]}
+        )
+    else:
+        print(library.as_text(played))
+    raise Exit(max(each.exit_code for each in played.values()))
+
+
+def hunt(
+    arm: Annotated[str, Option(metavar="A", help="A built-in arm, or module:name.")],
+    tier: Annotated[str, Option(metavar="c1|c2|c3", help="The kind of destination.")],
+    budget: Annotated[int, Option(metavar="N", min=1, max=10**10, help="Schedules to try.")] = 30_000,
+    seed: Annotated[int, Option(metavar="S", help="Chooses among more than the budget allows.")] = 0,
+    effect_class: Annotated[str, Option("--class", metavar="CLASS", help="Of the effect.")] = "irreversible",
+    without: Annotated[str, Option(metavar="K,L", help="Leave out, such as cancellation,expiry.")] = "",
+    unavoidable: Annotated[bool, Option("--unavoidable", help="Add what defeats every client.")] = False,
+    to: Annotated[Path | None, Option(metavar="FILE", help="For the find.  [default: under runs/]")] = None,
+    plan_file: PlanFile = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    as_json: Json = False,
+) -> None:
+    """Search for faults that break an arm, and shrink them. Exits 1 on a find.
+
+    Example: irrevon-bench hunt --arm B5 --tier c2
+    """
+    from irrevon_bench.arms import named_arms
+    from irrevon_bench.campaign.pool import open_pool
+    from irrevon_bench.cells import TIERS
+    from irrevon_bench.hunt.result import Hunt
+    from irrevon_bench.hunt.search import search
+    from irrevon_bench.hunt.space import KINDS, UNAVOIDABLE, Space
+    from irrevon_bench.ports import EffectClass
+    from irrevon_bench.prereg.plan_file import load_plan
+
+    name, *others = named_arms(arm)
+    if others:
+        raise InputError("a hunt is for one arm")
+    plan, tier = load_plan(plan_file), one_of("tier", tier, TIERS)
+    left_out = {one_of("kind", kind, KINDS) for kind in without.replace(",", " ").split()}
+    profile = plan.destinations.of(tier)
+    declaration = profile.declare(tier, EffectClass(one_of("class", effect_class, list(EffectClass))))
+    space = Space(
+        name, plan.world, profile, declaration, frozenset(left_out.union(() if unavoidable else UNAVOIDABLE))
+    )
+    if to is not None:
+        files.require_new(to)
+    with progress_bar("Schedules", budget) as progress, open_pool(jobs, scheduler, (name,)) as pool:
+        found = Hunt(space, search(space, budget, seed, pool, progress))
+    saved = _keep(found.scenario_text, to) if found.scenario_text else None
+    if as_json:
+        print_json({**_ABOUT, **found.as_json(), "file": saved and str(saved)})
+    else:
+        print(found.as_text(shlex.join(["irrevon-bench", "replay", str(saved), "--arms", name])))
+    raise Exit(1 if found.find else 0)
+
+
+def _keep(scenario: str, to: Path | None) -> Path:
+    """Without a name it is named for its content, so that one find never replaces another."""
+    if to is None:
+        to = Path("runs", f"hunt-{sha256(scenario.encode()).hexdigest()[:8]}.toml")
+        to.parent.mkdir(exist_ok=True)
+    if not to.exists():
+        files.replace_file(to, scenario.encode())
+    return to
+
+
+def _stored_scenario(
+    folder: Path, arms: str, cell: str | None, seed: int | None, trial: int | None
+) -> "Scenario":
+    from irrevon_bench.campaign.state import open_campaign
+    from irrevon_bench.explain.choose import Wanted, from_campaign
+    from irrevon_bench.scenarios.stored import scenario_of
+
+    if cell is None or seed is None or trial is None:
+        raise InputError("name the trial with --cell, --seed and --trial; `explain` ends in such a command")
+    with open_campaign(folder) as campaign:
+        asked = arms.casefold().replace(",", " ").split()
+        arm = next((name for name in campaign.plan.arms if name.casefold() in asked), None)
+        if (chosen := from_campaign(campaign, Wanted(arm, cell, seed, trial))) is None:
+            raise InputError(f"{folder} has no such trial")
+        return scenario_of(campaign, chosen)
+
+
+def _draw(story: "Story | None", svg: Path | None) -> None:
+    if story and svg:
+        files.replace_file(svg, story.as_svg().encode())
+        note(f"Wrote {svg}.")
