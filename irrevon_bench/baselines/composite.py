@@ -43,6 +43,9 @@ async def execute(ctx: Context, journal: Journal, permitted: Callable[[], Awaita
         recorded = doubt.before_send(ctx, entry.doubt)
         if not await journal.update(leased_until_ms=recorded.until_ms, doubt=recorded):
             continue
+        if doubt.is_stale(ctx, recorded):
+            await journal.update(leased_until_ms=0, doubt=entry.doubt)
+            continue
         key = doubt.key_for(journal.name, entry.generation)
         reply = await ctx.send(journal.payload, key=key, reference=journal.name)
         sends += 1

@@ -26,9 +26,18 @@ class Presence(Enum):
 
 
 def before_send(ctx: Context, earlier: Doubt | None) -> Doubt:
-    """What to record first. Should this worker fall silent, its send may leave until its lease ends."""
+    """What to record first. It allows a timeout for that write, and then a lease for the send to leave."""
     now_ms = ctx.now_ms()
-    return Doubt(earlier.since_ms if earlier else now_ms, now_ms + ctx.budget.lease_ms)
+    return Doubt(earlier.since_ms if earlier else now_ms, now_ms + _allowance_ms(ctx))
+
+
+def is_stale(ctx: Context, recorded: Doubt) -> bool:
+    """Whether the write took so long that the record, and every check before it, may not cover a send."""
+    return ctx.now_ms() + ctx.budget.lease_ms > recorded.until_ms
+
+
+def _allowance_ms(ctx: Context) -> int:
+    return ctx.budget.timeout_ms + ctx.budget.lease_ms
 
 
 def after_failure(ctx: Context, earlier: Doubt | None, recorded: Doubt, reply: Reply) -> Doubt | None:
@@ -47,7 +56,7 @@ def can_replay(ctx: Context, doubt: Doubt) -> bool:
         return True
     if window_ms is None:
         return False
-    arrival_ms = ctx.now_ms() + ctx.budget.lease_ms + (ctx.declaration.settle_ms or ctx.budget.timeout_ms)
+    arrival_ms = ctx.now_ms() + _allowance_ms(ctx) + (ctx.declaration.settle_ms or ctx.budget.timeout_ms)
     return arrival_ms < doubt.since_ms + window_ms
 
 

@@ -55,10 +55,13 @@ async def _wait_for_dispatcher(ctx: Context, ledger: Ledger) -> Entry:
 
 
 async def _dispatch(ctx: Context, ledger: Ledger) -> bool:
-    """Send once, unless another worker gets to the ledger first."""
+    """Send once, unless another worker gets to the ledger first, or this one is too slow about it."""
     earlier = ledger.head.doubt
     recorded = doubt.before_send(ctx, earlier)
     if not await ledger.move(State.DISPATCHED, recorded):
+        return False
+    if doubt.is_stale(ctx, recorded):
+        await ledger.move(State.AMBIGUOUS if earlier else State.FAILED, earlier)
         return False
     key = doubt.key_for(ledger.identity, ledger.head.generation)
     reply = await ctx.send(ledger.payload, key=key, reference=ledger.identity)
