@@ -5,8 +5,12 @@ import shutil
 import signal
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
 from secrets import token_hex
 from typing import NamedTuple
+
+from msgspec.structs import asdict, astuple
 
 from irrevon_bench.apis.base import Api
 from irrevon_bench.check import trials
@@ -19,10 +23,13 @@ from irrevon_bench.live.process import Crew
 from irrevon_bench.live.reaper import Yard, kill_marked, reaped
 from irrevon_bench.live.stage import Setting, Stage
 from irrevon_bench.ports import Declaration, EffectClass
-from irrevon_bench.scenario import KillAtHandover, Outage, SendFault, Trial
+from irrevon_bench.scenario import InnerFault, KillAtHandover, Outage, SendFault, Trial
+from irrevon_bench.scenarios.model import Scenario
 from irrevon_bench.world import World
 
+MAX_WAIT_MS = 300_000
 _PATIENCE = (1, 4, 16)
+_MAX_WARM = 8
 _NEVER_FIRED = "the fault never fired"
 
 
@@ -45,6 +52,26 @@ def task_for(choice: Choice, tier: str, seed: int, repeat: int) -> Task:
         trials.WORLD,
         profile,
         declaration,
+    )
+
+
+def scenario_task(scenario: Scenario, name: str) -> Task:
+    trial, world = scenario.trial, scenario.world
+    if inner := [fault.__struct_config__.tag for fault in trial.faults if isinstance(fault, InnerFault)]:
+        raise InputError(
+            f"{name}: a {inner[0]} fault needs a worker's insides, so only `replay` can impose it; "
+            "for a crash, use killed-before, killed-in-flight or killed-after"
+        )
+    waits_ms = [world.timeout_ms, *(handover.delay_ms for handover in trial.handovers)]
+    waits_ms += chain(*astuple(trial.timing))
+    waits_ms += (v for fault in trial.faults for k, v in asdict(fault).items() if k.endswith("_ms"))
+    if max(waits_ms) > MAX_WAIT_MS:
+        raise InputError(
+            f"{name} has a wait of {max(waits_ms):,} ms. A check runs in real time, so the limit is "
+            f"{MAX_WAIT_MS:,}; scale its times and windows down"
+        )
+    return Task(
+        Choice("scenario", Path(name).stem), lambda _: trial, world, scenario.profile, scenario.declaration
     )
 
 
@@ -107,7 +134,7 @@ class Session:
 
 def _warm_workers(trial: Trial) -> int:
     """As many as start together; or one, if the trial needs a worker that is already running."""
-    together = sum(handover.follows is None for handover in trial.handovers)
+    together = min(_MAX_WARM, sum(handover.follows is None for handover in trial.handovers))
     return together if together > 1 else any(isinstance(f, Outage | KillAtHandover) for f in trial.faults)
 
 

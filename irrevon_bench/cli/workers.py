@@ -1,12 +1,15 @@
 """`check` and `serve`: the commands for somebody else's code."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from irrevon_bench.cli.common import Json, note, one_of, print_json, progress_bar
 from irrevon_bench.errors import InputError
+
+if TYPE_CHECKING:
+    from irrevon_bench.check.session import Task
 
 
 def check(
@@ -22,6 +25,7 @@ def check(
     trials: Annotated[
         int | None, Option(metavar="N", min=1, max=1000, help="A fault.  [default: one a variant]")
     ] = None,
+    scenario: Annotated[Path | None, Option(metavar="FILE", help="Play this in place of the faults.")] = None,
     seed: Annotated[int, Option(metavar="S", help="Chooses the texts and latencies.")] = 0,
     api: Annotated[
         str, Option(metavar="NAME", help="Or stripe-refunds, stripe-payment-intents, twilio.")
@@ -40,21 +44,13 @@ def check(
     from irrevon_bench.apis.catalogue import api_for
     from irrevon_bench.cells import TIERS
     from irrevon_bench.check import result, views
-    from irrevon_bench.check.session import Session, task_for
-    from irrevon_bench.check.trials import choose
+    from irrevon_bench.check.session import Session
     from irrevon_bench.version import CHECK_FORMAT
 
     if not command:
         raise InputError("name the worker after --, as in: irrevon-bench check --tier c2 -- python worker.py")
-    if tier is None:
-        raise InputError(
-            "give --tier: c1 if the destination honours keys, c2 if it has lookups, c3 if neither"
-        )
-    tier = one_of("tier", tier, TIERS)
-    chosen, left = choose(faults, tier, trials)
-    tasks = [
-        task_for(choice, tier, seed, chosen[:index].count(choice)) for index, choice in enumerate(chosen)
-    ]
+    tasks, left = _tasks(tier and one_of("tier", tier, TIERS), faults, trials, seed, scenario)
+    tier = tasks[0].declaration.tier
     session = Session(command, api_for(api.lower(), tier), timeout, jobs)
     if junit is not None:
         files.require_writable(junit)
@@ -69,7 +65,8 @@ def check(
         flags + ["--timeout", f"{timeout:g}"] * (timeout != 15),
         command,
         cases,
-        list(map(str, left)),
+        left,
+        None if scenario is None else str(scenario),
     )
     if as_json:
         print_json(views.as_json(found))
@@ -81,6 +78,31 @@ def check(
         found.save(out)
         note(f"Stored in {out}. Next: irrevon-bench explain {out}")
     raise Exit(found.exit_code)
+
+
+def _tasks(
+    tier: str | None, faults: str | None, trials: int | None, seed: int, file: Path | None
+) -> tuple[list["Task"], list[str]]:
+    """What to play, and the variants that this leaves out."""
+    from irrevon_bench.check.session import scenario_task, task_for
+    from irrevon_bench.check.trials import choose
+    from irrevon_bench.scenarios.reading import read_scenario
+    from irrevon_bench.toml_file import TomlFile
+
+    if file is not None:
+        task = scenario_task(read_scenario(TomlFile.read(file)), str(file))
+        if faults is not None or tier not in (None, task.declaration.tier):
+            raise InputError(
+                f"{file} states its own faults, on {task.declaration.tier}; leave out --faults and --tier"
+            )
+        return [task] * (trials or 1), []
+    if not tier:
+        raise InputError(
+            "give --tier: c1 if the destination honours keys, c2 if it has lookups, c3 if neither"
+        )
+    chosen, left = choose(faults, tier, trials)
+    tasks = [task_for(choice, tier, seed, chosen[:n].count(choice)) for n, choice in enumerate(chosen)]
+    return tasks, list(map(str, left))
 
 
 def serve(
