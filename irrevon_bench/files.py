@@ -5,10 +5,15 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from secrets import token_hex
+from typing import TypeVar
 
-from irrevon_bench.errors import InputError
+import msgspec
 
+from irrevon_bench.errors import CannotTell, InputError
+
+T = TypeVar("T")
 MAX_BYTES = 1_000_000
+MAX_RESULT_BYTES = 500_000_000
 
 
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
@@ -26,6 +31,21 @@ def read_text(path: Path) -> str:
         return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def read_versioned(path: Path, kind: type[T], newest: int) -> T:
+    """A JSON file of ours."""
+    data = read_bytes(path, MAX_RESULT_BYTES)
+    try:
+        if (written := msgspec.json.decode(data, type=_Versioned).format) > newest:
+            raise CannotTell(f"{path} has format {written}; upgrade irrevon-bench to read it")
+        return msgspec.json.decode(data, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None
 
 
 def replace_file(path: Path, data: bytes) -> None:

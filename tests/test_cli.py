@@ -117,7 +117,7 @@ def test_a_world_that_breaks_a_declaration_is_warned_of():
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
-        ("sedes = 3", "unknown plan key 'sedes' .did you mean 'seeds'"),
+        ("sedes = 3", "line 1: unknown key 'sedes' .did you mean 'seeds'"),
         ("[world]\ntimout_ms = 3", "did you mean 'timeout_ms'"),
         ("[destinations.c2]\nlag = 3", "in .destinations.c2.: 'lag'"),
         ("[world]\nlate_ms = [9, 1]", "world.late_ms: write a range as"),

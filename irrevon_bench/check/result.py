@@ -8,7 +8,6 @@ from pathlib import Path
 import msgspec
 
 from irrevon_bench import files
-from irrevon_bench.errors import CannotTell, InputError
 from irrevon_bench.events import History, Stopped, StopReason
 from irrevon_bench.explain.cause import Violation, is_opaque, violations
 from irrevon_bench.oracle.judge import Judge
@@ -16,7 +15,6 @@ from irrevon_bench.ports import Declaration
 from irrevon_bench.version import CHECK_FORMAT
 
 FILE_NAME = "check.json"
-_MAX_BYTES = 500_000_000
 
 
 @dataclass(frozen=True)
@@ -98,15 +96,5 @@ class Check:
         files.replace_file(folder / FILE_NAME, msgspec.json.encode(self))
 
 
-class _Versioned(msgspec.Struct):
-    format: int
-
-
 def load_check(folder: Path) -> Check:
-    data = files.read_bytes(folder / FILE_NAME, _MAX_BYTES)
-    try:
-        if (written := msgspec.json.decode(data, type=_Versioned).format) > CHECK_FORMAT:
-            raise CannotTell(f"{folder / FILE_NAME} has format {written}; upgrade irrevon-bench to read it")
-        return msgspec.json.decode(data, type=Check)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{folder / FILE_NAME} is damaged: {error}") from None
+    return files.read_versioned(folder / FILE_NAME, Check, CHECK_FORMAT)

@@ -1,6 +1,7 @@
-"""`run`, `plan` and `status`."""
+"""`run`, `sweep`, `plan` and `status`."""
 
 import shlex
+from math import prod
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +19,7 @@ from irrevon_bench.cli.common import (
     Seeds,
     Trials,
     note,
+    one_of,
     print_json,
     progress_bar,
     resolve_plan,
@@ -79,6 +81,53 @@ def run(
             run_campaign(resolved, folder, pool, progress, database=database)
     results.analyze(folder, as_json=as_json)
     note(f"\nStored in {folder}. Next: irrevon-bench export {shlex.quote(str(folder))} > counts.csv")
+
+
+def sweep(
+    vary: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME[=V,W]", help="Once or twice: replan, identity-drift, lag, key-window, attempts..."
+        ),
+    ] = None,
+    tier: Annotated[str | None, Option(metavar="c1|c2|c3", help="Show its rates.  [default: c2]")] = None,
+    seeds: Seeds = None,
+    trials: Trials = None,
+    arms: Arms = None,
+    cells: Cells = None,
+    plan_file: PlanFile = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Its folder.  [default: under runs/]")] = None,
+    as_json: Json = False,
+) -> None:
+    """Vary one or two settings, and find where R pays. Always exploratory.
+
+    Example: irrevon-bench sweep --vary replan=0,0.01,0.05 --vary identity-drift=0,0.02
+    """
+    from irrevon_bench.campaign.pool import open_pool
+    from irrevon_bench.cells import TIERS
+    from irrevon_bench.draws import derive_seed
+    from irrevon_bench.sweep import views
+    from irrevon_bench.sweep.axes import narrowed, parse_axes, tier_of
+    from irrevon_bench.sweep.result import CHART_NAME
+    from irrevon_bench.sweep.runner import run_sweep
+
+    base = resolve_plan(plan_file, seeds, trials, arms, cells)
+    if base.driver == "live":
+        raise InputError('a sweep runs on the simulated driver; remove driver = "live" from the plan')
+    axes = parse_axes(vary or (), base)
+    shown = one_of("tier", tier, TIERS) if tier else tier_of(axes)
+    base = narrowed(base, shown, keep_arms=arms is not None, keep_cells=cells is not None)
+    folder = out or Path("runs", f"sweep-{derive_seed(base.digest(), repr(axes), shown)[2:12]}")
+    total = base.total_trials() * prod(len(axis.values) for axis in axes)
+    with progress_bar("Trials", total) as progress, open_pool(jobs, scheduler, base.arms) as pool:
+        found = run_sweep(base, axes, shown, folder, pool, progress)
+    if as_json:
+        print_json(views.as_json(found))
+    else:
+        print(views.as_text(found))
+    note(f"\nStored in {folder}. The picture: {folder / CHART_NAME}")
 
 
 def plan(

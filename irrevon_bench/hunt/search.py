@@ -7,7 +7,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, count, islice, zip_longest
 from typing import NamedTuple
@@ -68,7 +68,8 @@ def search(space: Space, budget: int, seed: int, pool: Pool, progress: Callable[
                     return coverage
                 singles += [run.schedule] * bool(run.schedule.moves)
     coverage.complete.add("one")
-    for task, results in pool.map(partial(_perform, space), _tasks(space, singles, seed)):
+    portable = replace(space)  # without what it has cached
+    for task, results in pool.map(partial(_perform, portable), _tasks(space, singles, seed)):
         if not all(goes_on(task.stage, tried) for tried in results):
             break
         coverage.complete |= {task.stage} if task.last else set()

@@ -1,0 +1,1 @@
+"""Sweeps: one small campaign at each value of one or two settings. Always exploratory."""
