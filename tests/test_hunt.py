@@ -147,8 +147,12 @@ def test_the_destination_keeps_its_declaration():
 
 
 def test_two_pauses_give_every_order_of_two_workers_with_two_writes_each(tmp_path, monkeypatch):
-    source = "async def arm(ctx, _):\n    for key in 'ab':\n        await ctx.store.put(key, '')\n    return 'unknown'"
-    (tmp_path / "writer.py").write_text(source)
+    (tmp_path / "writer.py").write_text(
+        "async def arm(ctx, _):\n"
+        "    await ctx.store.put('a', '')\n"
+        "    await ctx.store.put('b', '')\n"
+        "    return 'unknown'"
+    )
     monkeypatch.syspath_prepend(tmp_path)
     searched = space("writer:arm", "c3")
     two = [trial.variant for trial in searched.workloads].index("two workers")
@@ -160,7 +164,7 @@ def test_two_pauses_give_every_order_of_two_workers_with_two_writes_each(tmp_pat
 
 def test_the_result_does_not_depend_on_the_jobs(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    buggy = space(plant(tmp_path, "slow_write_unchecked"), "c2", (*UNAVOIDABLE, *UNCHECKED))
+    buggy = space(plant(tmp_path, "failed_lookup_is_empty"), "c2", (*UNAVOIDABLE, *UNCHECKED, "pause"))
     with open_pool(2) as pool:
         coverage = hunt(buggy, pool=pool)
     assert "one" in coverage.complete
