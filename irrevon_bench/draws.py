@@ -1,6 +1,7 @@
 """Randomness from SHA-256 counters, which no Python or NumPy release can change."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from hashlib import sha256
 from struct import Struct
 from typing import TypeVar
@@ -31,12 +32,22 @@ class Draws:
 
     def below(self, limit: int) -> int:
         if not self._words:
-            self._words += _WORDS(sha256(f"{self._prefix}{self._blocks}".encode()).digest())
+            self._words += _block(self._prefix, self._blocks)
             self._blocks += 1
         return self._words.pop() % limit
 
     def within(self, span: tuple[int, int]) -> int:
         return span[0] + self.below(span[1] - span[0] + 1)
+
+    def series(self, span: tuple[int, int], length: int, extra: int = 0) -> tuple[int, ...]:
+        """As `within`, so many times, each with `extra` added."""
+        words, found, least, size = self._words, [], span[0] + extra, span[1] - span[0] + 1
+        for _ in range(length):
+            if not words:
+                words += _block(self._prefix, self._blocks)
+                self._blocks += 1
+            found.append(least + words.pop() % size)
+        return tuple(found)
 
     def fraction(self) -> float:
         return self.below(2**53) / 2**53
@@ -52,6 +63,11 @@ class Draws:
         raise AssertionError("the point lies below the total weight")
 
 
-def worker_draws(trial_seed: str, worker: int) -> Draws:
-    """An arm's randomness. Each worker has its own, so it is the same in one process or in many."""
-    return Draws(trial_seed, f"arm/{worker}")
+@lru_cache(maxsize=64)  # the arms of one trial ask for the same ones
+def worker_draw(trial_seed: str, worker: int, nth: int) -> float:
+    """An arm's randomness. Each worker has its own stream, so it is the same in one process or in many."""
+    return _block(f"{trial_seed}\x1farm/{worker}\x1f", nth // 4)[3 - nth % 4] % 2**53 / 2**53
+
+
+def _block(prefix: str, number: int) -> tuple[int, ...]:
+    return _WORDS(sha256(f"{prefix}{number}".encode()).digest())

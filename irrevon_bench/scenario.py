@@ -140,8 +140,3 @@ class Trial(Struct, frozen=True):
     handovers: tuple[Handover, ...]
     faults: tuple[Fault, ...]
     timing: Timing
-
-    @property
-    def first_effect_id(self) -> int:
-        """Arbitrary, so that an id does not tell how many effects came before it."""
-        return int(self.seed, 16) % 900

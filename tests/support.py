@@ -9,7 +9,8 @@ from functools import cache
 
 from irrevon_bench.baselines import ARMS
 from irrevon_bench.cells import CELLS
-from irrevon_bench.drivers.simulated import simulate
+from irrevon_bench.drivers.script import script_of
+from irrevon_bench.drivers.simulated import Simulation, Terms
 from irrevon_bench.oracle.judge import Judge
 from irrevon_bench.prereg.plan import Plan
 from irrevon_bench.prereg.plan_file import load_plan
@@ -36,7 +37,9 @@ def play(arm, trial, cell="c2/irreversible/response-lost", plan=Plan()):  # noqa
     cell = CELLS[cell]
     profile = plan.destinations.of(cell.tier)
     arm = ARMS[arm] if isinstance(arm, str) else arm
-    return simulate(arm, trial, plan.world, profile, profile.declare(cell.tier, cell.effect_class))
+    return Simulation().play(
+        arm, script_of(trial), Terms.of(plan.world, profile, plan.declaration(cell.name))
+    )
 
 
 @cache

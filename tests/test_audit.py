@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing, contextmanager
 from hashlib import sha256
 
+import msgspec
 import pytest
 import zstandard
 from studies import CELL, TINY, Lab, call, ssh_key, succeeds
@@ -280,7 +281,9 @@ def test_recompute_catches_an_arm_given_another_arms_events(pilot):
 
 def test_recompute_catches_staged_faults_and_an_edited_count(pilot, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(judge, "check", lambda history, check=judge.check: check(history)._replace(lost=7))
+        patch.setattr(
+            judge, "check", lambda history, check=judge.check: msgspec.structs.replace(check(history), lost=7)
+        )
         succeeds(call("run", *TINY, "--out", tmp_path / "staged"))
     assert_refused(call("recompute", tmp_path / "staged"), "given up as INVALID", code=1)
     with forged(pilot, rehash=True) as records:

@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
+import msgspec
 import pytest
 from support import COMMAND, assert_refused, cli, tamper
 
@@ -135,7 +136,7 @@ def miscount(monkeypatch, times):
 
     def sometimes_wrong(history):
         checked = check(history)
-        return checked if next(calls, None) is None else checked._replace(lost=7)
+        return checked if next(calls, None) is None else msgspec.structs.replace(checked, lost=7)
 
     monkeypatch.setattr(judge, "check", sometimes_wrong)
 

@@ -73,7 +73,7 @@ def assert_broken(history, index, reason):
 
 @pytest.mark.parametrize(("body", "expected"), KNOWN.values(), ids=KNOWN)
 def test_known_answers(body, expected):
-    assert check(trial(*body)) == expected
+    assert check(trial(*body)) == Checked(*expected)
 
 
 def test_every_kind_of_event_is_understood():
@@ -85,7 +85,7 @@ def test_every_kind_of_event_is_understood():
 
 def test_an_intent_whose_only_effect_is_undone_is_lost_but_not_suppressed():
     body = [*OPEN, *make(), ev.Compensated(0, 0, "e0", Status.OK), REFUSED]
-    assert check(trial(*body, undone={"e0"})) == (1, 1, 1, 0, 0, 1, 0)
+    assert check(trial(*body, undone={"e0"})) == Checked(1, 1, 1, 0, 0, 1, 0)
 
 
 def test_a_failed_compensation_undoes_nothing():

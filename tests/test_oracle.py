@@ -236,7 +236,7 @@ FLAT = {f"{count}: {name}": (count, *case) for count, cases in CASES.items() for
 @pytest.mark.parametrize(("body", "expected"), KNOWN.values(), ids=KNOWN)
 def test_the_counts_that_both_scorers_make(body, expected):
     score(trial(*body), tally := Tally())
-    assert tuple(getattr(tally, name) for name in Checked._fields) == expected
+    assert tuple(getattr(tally, name) for name in Checked.__struct_fields__) == expected
 
 
 @pytest.mark.parametrize(("count", "body", "expected"), FLAT.values(), ids=FLAT)
@@ -273,7 +273,7 @@ def test_a_report_in_the_millisecond_of_the_send_is_a_detection():
 def test_every_count_is_exercised_and_adds_up_over_trials():
     trials = [honest(body) for _, body, _ in FLAT.values()]
     once, twice = asdict(judged(*trials)), asdict(judged(*trials, *trials))
-    assert set(once) == {"trials", *Checked._fields, *CASES}
+    assert set(once) == {"trials", *Checked.__struct_fields__, *CASES}
     for name, value in once.items():
         assert value, name
         assert twice[name] == ({k: 2 * n for k, n in value.items()} if type(value) is dict else 2 * value)
@@ -310,7 +310,7 @@ def test_an_impossible_history_is_a_disagreement(history, cause):
     assert objection(CLEAN, history) == (Reason.SCORERS_DISAGREE, f"trial 1: {cause}")
 
 
-@pytest.mark.parametrize("count", Checked._fields)
+@pytest.mark.parametrize("count", Checked.__struct_fields__)
 def test_a_miscount_is_a_disagreement(monkeypatch, count):
     def miscount(history, tally):
         score(history, tally)

@@ -10,6 +10,7 @@ from irrevon_bench.destinations.profile import Profile
 from irrevon_bench.destinations.service import Destination, Effect
 from irrevon_bench.drivers.clock import RealClock
 from irrevon_bench.drivers.log import Log
+from irrevon_bench.drivers.script import script_of
 from irrevon_bench.drivers.wire import Wire
 from irrevon_bench.ports import EffectClass, Payload, Reply, Status
 from irrevon_bench.scenario import Trial
@@ -56,9 +57,10 @@ class Desk:
         patient: bool = True,
     ) -> None:
         self.clock = RealClock()
-        self.destination = Destination(profile, effect_class, trial.first_effect_id)
-        self.log = Log(trial, self.clock, residue=len(self.destination.effects))
-        self.wire = Wire(trial, self.destination, self.clock, self.log, timeout_ms, patient=patient)
+        self.script = script_of(trial)
+        self.destination = Destination(profile, effect_class, self.script.first_effect_id)
+        self.log = Log(self.script, self.clock, residue=len(self.destination.effects))
+        self.wire = Wire(self.script, self.destination, self.clock, self.log, timeout_ms, patient=patient)
         self.wordings = [delivery.payload for handover in trial.handovers for delivery in handover.deliveries]
 
     def visible(self, worker: int) -> list[Effect] | None:

@@ -83,6 +83,6 @@ class Journal:
         await self._ctx.store.put(_PREFIX + self.name, msgspec.json.encode(entry).decode())
 
     async def _read(self) -> None:
-        self._text = await self._ctx.store.get(_PREFIX + self.name)
-        if self._text is not None:
-            self.entry = _decode(self._text)
+        text = await self._ctx.store.get(_PREFIX + self.name)
+        if text is not None and text != self._text:
+            self.entry, self._text = _decode(text), text

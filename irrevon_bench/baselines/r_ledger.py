@@ -86,7 +86,8 @@ class Ledger:
             await self.move(State.COMMITTED)
 
     async def refresh(self) -> None:
-        self._entries = [_decode(text) for _, text in await self._store.scan(f"{_PREFIX}{self.identity}/")]
+        for _, text in (await self._store.scan(f"{_PREFIX}{self.identity}/"))[len(self._entries) :]:
+            self._entries.append(_decode(text))
 
     async def _append(self, entry: Entry) -> bool:
         key = f"{_PREFIX}{self.identity}/{len(self._entries):04}"

@@ -1,16 +1,21 @@
 """The unit of work: one cell and seed, for several arms. The trials are built once and met by all."""
 
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from irrevon_bench.arms import load_arm
 from irrevon_bench.campaign.blocks import BlockWriter
 from irrevon_bench.cells import CELLS
-from irrevon_bench.drivers.simulated import simulate
+from irrevon_bench.drivers.script import script_of
+from irrevon_bench.drivers.simulated import Simulation, Terms
 from irrevon_bench.drivers.watchdog import watchdog
 from irrevon_bench.oracle.judge import Invalid, Judge
 from irrevon_bench.oracle.tally import Tally
 from irrevon_bench.prereg.plan import Plan, Run
+
+# One kind of work on many trials is quicker than every kind on one: the processor's caches stay warm.
+_STRIDE = 80
 
 
 class Result(NamedTuple):
@@ -34,15 +39,16 @@ def execute(canonical_plan: str, runs: list[Run]) -> list[Result]:
     """Simulate, score and pack runs that differ only in their arm. It touches no file."""
     plan = _parsed(canonical_plan)
     cell, seed = CELLS[runs[0].cell], plan.seed_of(runs[0])
-    profile = plan.destinations.of(cell.tier)
-    declaration = plan.declaration(cell.name)
+    terms = Terms.of(plan.world, plan.destinations.of(cell.tier), plan.declaration(cell.name))
+    play = Simulation().play
     lanes = [(load_arm(run.arm), Judge(), BlockWriter(run, seed)) for run in runs]
+    unplayed = map(script_of, plan.build_trials(cell.name, runs[0].replicate))
     with watchdog.watching():
-        for trial in plan.build_trials(cell.name, runs[0].replicate):
+        while scripts := list(islice(unplayed, _STRIDE)):
             for arm, judge, block in lanes:
-                history = simulate(arm, trial, plan.world, profile, declaration)
-                judge.add(history)
-                block.add(history)
+                histories = [play(arm, script, terms) for script in scripts]
+                judge.add(*histories)
+                block.add(*histories)
     return [
         Result(run, seed, *block.seal(), judge.tally, judge.invalid)
         for run, (_, judge, block) in zip(runs, lanes, strict=True)

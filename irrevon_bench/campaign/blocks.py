@@ -17,6 +17,7 @@ from irrevon_bench.prereg.plan import Run
 MAX_BLOCK_BYTES = 2**30
 
 _encode = msgspec.json.Encoder().encode
+_encode_lines = msgspec.json.Encoder().encode_lines
 _decode_history = msgspec.json.Decoder(History).decode
 
 
@@ -28,9 +29,8 @@ class BlockWriter:
     def __init__(self, run: Run, seed: str) -> None:
         self._text = bytearray(header(run, seed))
 
-    def add(self, history: History) -> None:
-        self._text += _encode(history)
-        self._text += b"\n"
+    def add(self, *histories: History) -> None:
+        self._text += _encode_lines(histories)
 
     def seal(self) -> tuple[str, bytes]:
         """The block's hash, and the block as it is stored."""

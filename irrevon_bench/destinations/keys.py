@@ -4,13 +4,12 @@ A key is claimed when execution starts, and then holds whatever that execution a
 included. Refusals are never stored. Once its window has passed, a key executes afresh.
 """
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from irrevon_bench.ports import Reply, Status
 
 
-@dataclass(slots=True)
-class _Claim:
+class _Claim(Struct):
     parameters: str
     expires_at_ms: int
     reply: Reply | None = None  # None while the first request runs

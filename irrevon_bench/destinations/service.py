@@ -4,15 +4,17 @@ A request is first admitted and later executed. The driver decides how much time
 so that requests can overlap. An effect, once committed, stays on the books even if it is undone.
 """
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from irrevon_bench.destinations.keys import KeyTable
 from irrevon_bench.destinations.profile import Profile
 from irrevon_bench.ports import EffectClass, Page, Payload, Record, Reply, Status
 
+_OK, _CREATED, _ACCEPTED = Status.OK, Status.CREATED, Reply(Status.ACCEPTED)
+_IDEMPOTENT, _REVERSIBLE = EffectClass.IDEMPOTENT, EffectClass.REVERSIBLE
 
-@dataclass(slots=True)
-class Effect:
+
+class Effect(Struct):
     effect_id: str
     payload: Payload
     reference: str | None
@@ -41,7 +43,7 @@ class Destination:
         self, payload: Payload, reference: str | None, visible_at_ms: int
     ) -> tuple[Reply, Effect | None]:
         """Return the reply, and the effect if this request made one."""
-        if self._effect_class is EffectClass.IDEMPOTENT:
+        if self._effect_class is _IDEMPOTENT:
             for effect in self.effects:
                 if _same_target(effect.payload, payload):
                     return self._acknowledge(effect), None
@@ -63,9 +65,9 @@ class Destination:
             if (position := _position(books, cursor)) is None:
                 return Page(Status.NOT_FOUND)
             start = position + 1
-        deletes = self._effect_class is EffectClass.REVERSIBLE
+        deletes = self._effect_class is _REVERSIBLE
         records = [
-            Record(effect.effect_id, effect.payload, effect.reference, offset=effect.undone)
+            Record(effect.effect_id, effect.payload, effect.reference, effect.undone)
             for effect in books[start:]
             if effect.visible_at_ms <= now_ms
             and (reference is None or effect.reference == reference)
@@ -73,7 +75,7 @@ class Destination:
         ]
         size = self._profile.page_size
         following = records[size - 1].effect_id if len(records) > size else None
-        return Page(Status.OK, tuple(records[:size]), following)
+        return Page(_OK, tuple(records[:size]), following)
 
     def compensate(self, effect_id: str) -> Reply:
         """Delete or offset an effect. Doing so twice changes nothing more."""
@@ -86,7 +88,7 @@ class Destination:
         return Reply(Status.OK, effect_id)
 
     def _acknowledge(self, effect: Effect) -> Reply:
-        return Reply(Status.CREATED, effect.effect_id) if self._profile.returns_id else Reply(Status.ACCEPTED)
+        return Reply(_CREATED, effect.effect_id) if self._profile.returns_id else _ACCEPTED
 
 
 def _position(books: list[Effect], effect_id: str) -> int | None:

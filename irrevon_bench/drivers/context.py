@@ -2,31 +2,35 @@
 
 Every call yields to the scheduler *before* it does anything: a wait in milliseconds, or a request for
 the wire. A killed worker is never resumed, so whatever its `finally:` blocks ask for never happens.
+
+Text is encoded as it is handed in. That raises inside the arm that passes anything but UTF-8 text, and not
+later, when the log is stored.
 """
 
-from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Awaitable, Generator, Iterator
 from types import coroutine
 from typing import Any, TypeVar
 
-from irrevon_bench.draws import Draws, worker_draws
+from msgspec import Struct
+
+from irrevon_bench.draws import worker_draw
 from irrevon_bench.drivers.log import Log
-from irrevon_bench.drivers.scheduler import Clock
+from irrevon_bench.drivers.scheduler import Scheduler
 from irrevon_bench.drivers.wire import Caller, Request, Wire
 from irrevon_bench.events import Reported
 from irrevon_bench.ports import Budget, Classification, Declaration, Page, Payload, Record, Reply
 
 T = TypeVar("T")
 Step = Generator[int | Request, Any, T]
+_require_text = str.encode
 
 
-@dataclass(slots=True)
-class Surroundings:
+class Surroundings(Struct):
     """What all the workers of one trial share."""
 
     declaration: Declaration
     budget: Budget
-    clock: Clock
+    clock: Scheduler
     log: Log
     wire: Wire
     stored: dict[str, str]
@@ -35,12 +39,9 @@ class Surroundings:
     seed: str
 
 
-class SimulatedStore:
-    __slots__ = ("_around", "_worker")
-
-    def __init__(self, around: Surroundings, worker: int) -> None:
-        self._around = around
-        self._worker = worker
+class SimulatedStore(Struct, eq=False):
+    _around: Surroundings
+    _worker: int
 
     @coroutine
     def get(self, key: str) -> Step[str | None]:
@@ -63,42 +64,45 @@ class SimulatedStore:
     @coroutine
     def scan(self, prefix: str) -> Step[list[tuple[str, str]]]:
         yield next(self._around.store_ms)
-        return sorted([item for item in self._around.stored.items() if item[0].startswith(prefix)])
+        found = [item for item in self._around.stored.items() if item[0].startswith(prefix)]
+        found.sort()
+        return found
 
     def _write(self, key: str, value: str) -> None:
-        _require_text(key, value)
-        around = self._around
-        around.stored[key] = value
-        around.log.stored(self._worker, key, value)
+        _require_text(key)
+        _require_text(value)
+        self._around.stored[key] = value
+        self._around.log.stored(self._worker, key, value)
+
+    def __repr__(self) -> str:
+        return "<store>"
 
 
-class SimulatedContext:
-    __slots__ = ("_around", "_caller", "_draws", "budget", "declaration", "store")
-
-    def __init__(self, around: Surroundings, caller: Caller) -> None:
-        self._around = around
-        self._caller = caller
-        self._draws: Draws | None = None
-        self.declaration = around.declaration
-        self.budget = around.budget
-        self.store = SimulatedStore(around, caller.number)
+class SimulatedContext(Struct, eq=False):
+    declaration: Declaration
+    budget: Budget
+    store: SimulatedStore
+    _around: Surroundings
+    _caller: Caller
+    _draws: int = 0
 
     @coroutine
     def send(self, payload: Payload, *, key: str | None = None, reference: str | None = None) -> Step[Reply]:
         if not isinstance(payload, Payload):
             raise TypeError("send() takes a Payload, such as delivery.payload")
-        _require_text("" if key is None else key, "" if reference is None else reference)
+        if key is not None:
+            _require_text(key)
+        if reference is not None:
+            _require_text(reference)
         reply: Reply = yield Request(self._caller, payload, key, reference)
         return reply
 
-    @coroutine
-    def look_up(self, reference: str, cursor: str | None = None) -> Step[Page]:
+    def look_up(self, reference: str, cursor: str | None = None) -> Awaitable[Page]:
         _require_text(reference)
-        return (yield from self._query(reference, cursor))
+        return self._query(reference, cursor)
 
-    @coroutine
-    def list_effects(self, cursor: str | None = None) -> Step[Page]:
-        return (yield from self._query(None, cursor))
+    def list_effects(self, cursor: str | None = None) -> Awaitable[Page]:
+        return self._query(None, cursor)
 
     @coroutine
     def compensate(self, effect_id: str) -> Step[Reply]:
@@ -119,21 +123,22 @@ class SimulatedContext:
         payload, effect = (
             (subject.payload, subject.effect_id) if isinstance(subject, Record) else (subject, None)
         )
-        _require_text(payload.fingerprint, "" if effect is None else effect)
+        _require_text(payload.fingerprint + ("" if effect is None else effect))
         finding = Classification(classification), payload.fingerprint, effect
-        self._around.log.add(Reported(self._around.clock.now_ms, self._caller.number, *finding))
+        self._around.log.events.append(Reported(self._around.clock.now_ms, self._caller.number, *finding))
 
     @coroutine
     def sleep(self, duration_ms: int) -> Step[None]:
-        yield max(0, int(duration_ms))
+        yield int(duration_ms) if duration_ms > 0 else 0
 
     def now_ms(self) -> int:
         return self._around.clock.now_ms
 
     def random(self) -> float:
-        self._draws = self._draws or worker_draws(self._around.seed, self._caller.number)
-        return self._draws.fraction()
+        self._draws += 1
+        return worker_draw(self._around.seed, self._caller.number, self._draws - 1)
 
+    @coroutine
     def _query(self, reference: str | None, cursor: str | None) -> Step[Page]:
         # The page is already old when it gets back, which is what lets two workers both find nothing.
         yield next(self._around.query_ms)
@@ -141,8 +146,5 @@ class SimulatedContext:
         yield next(self._around.query_ms)
         return page
 
-
-def _require_text(*values: str) -> None:
-    """Raise inside the arm that passes anything but UTF-8 text, not later when the log is stored."""
-    for value in values:
-        str.encode(value)
+    def __repr__(self) -> str:
+        return "<context>"

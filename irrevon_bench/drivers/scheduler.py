@@ -2,18 +2,9 @@
 
 from collections.abc import Callable
 from heapq import heappop, heappush
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
-
-
-class Clock(Protocol):
-    """All that the wire and the upstream need of time, be it virtual or real."""
-
-    @property
-    def now_ms(self) -> int: ...
-
-    def after(self, delay_ms: int, action: Callable[[T], object], argument: T) -> None: ...
 
 
 class Scheduler:
@@ -27,6 +18,11 @@ class Scheduler:
     def after(self, delay_ms: int, action: Callable[[T], object], argument: T) -> None:
         self._scheduled += 1
         heappush(self._queue, (self.now_ms + delay_ms, self._scheduled, action, argument))
+
+    def horizon_ms(self, limit_ms: int) -> int:
+        """How far the running action may move `now_ms` by itself, since nothing else is due until then."""
+        queue = self._queue
+        return queue[0][0] - 1 if queue and queue[0][0] <= limit_ms else limit_ms
 
     def run_until_idle(self) -> None:
         queue = self._queue

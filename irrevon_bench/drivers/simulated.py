@@ -3,72 +3,80 @@
 The history is a function of the arguments alone. No real clock, socket or global random state is used.
 """
 
-from collections.abc import Callable
 from itertools import cycle
+from typing import Self
+
+from msgspec import Struct
 
 from irrevon_bench.destinations.profile import Profile
 from irrevon_bench.destinations.service import Destination
-from irrevon_bench.drivers.context import Surroundings
+from irrevon_bench.drivers.context import SimulatedContext, SimulatedStore, Surroundings
 from irrevon_bench.drivers.log import Log
 from irrevon_bench.drivers.scheduler import Scheduler
+from irrevon_bench.drivers.script import Script
 from irrevon_bench.drivers.upstream import Upstream
 from irrevon_bench.drivers.wire import Wire
-from irrevon_bench.drivers.worker import Job, Worker
+from irrevon_bench.drivers.worker import Worker
 from irrevon_bench.events import History
-from irrevon_bench.ports import Arm, Context, Declaration, Delivery, Hook, Outcome
-from irrevon_bench.scenario import Trial
+from irrevon_bench.ports import Arm, Budget, Declaration, Delivery, Hook
 from irrevon_bench.world import World
 
 
-def simulate(
-    arm: Arm,
-    trial: Trial,
-    world: World,
-    profile: Profile,
-    declaration: Declaration,
-    new_worker: Callable[[int, Job, Surroundings, Upstream, World], Worker] = Worker,
-) -> History:
-    """A trial with faults inside a worker needs a `new_worker` that imposes them."""
-    scheduler = Scheduler()
-    destination = Destination(profile, declaration.effect_class, trial.first_effect_id)
-    stored: dict[str, str] = {}
-    log = Log(trial, scheduler, residue=len(destination.effects) + len(stored))
-    around = Surroundings(
-        declaration=declaration,
-        budget=world.budget(),
-        clock=scheduler,
-        log=log,
-        wire=Wire(trial, destination, scheduler, log, world.timeout_ms),
-        stored=stored,
-        store_ms=cycle(trial.timing.store_ms),
-        query_ms=cycle(trial.timing.query_ms),
-        seed=trial.seed,
-    )
+class Terms(Struct, frozen=True):
+    """What every arm meets in every trial of a cell."""
 
-    def deliver(worker: int, delivery: Delivery) -> None:
-        async def job(ctx: Context) -> Outcome:
-            return Outcome(await arm.deliver(ctx, delivery))
+    profile: Profile
+    declaration: Declaration
+    budget: Budget
+    deliveries: int
+    max_steps: int
+    deadline_ms: int
 
-        new_worker(worker, job, around, upstream, world).hear(None)
+    @classmethod
+    def of(cls, world: World, profile: Profile, declaration: Declaration) -> Self:
+        return cls(profile, declaration, world.budget(), world.deliveries, world.max_steps, world.deadline_ms)
 
-    def run_hook(name: str, hook: Hook | None) -> None:
-        if hook is None:
-            return
 
-        async def job(ctx: Context) -> None:
-            await hook(ctx)
+class Simulation:
+    __slots__ = ("_arm", "_around", "_terms", "_upstream")
 
-        new_worker(upstream.hook_started(name), job, around, upstream, world).hear(None)
+    def play(self, arm: Arm, script: Script, terms: Terms) -> History:
+        clock, trial, budget = Scheduler(), script.trial, terms.budget
+        destination = Destination(terms.profile, terms.declaration.effect_class, script.first_effect_id)
+        stored: dict[str, str] = {}
+        log = Log(script, clock, len(destination.effects) + len(stored))
+        wire = Wire(script, destination, clock, log, budget.timeout_ms)
+        latencies = cycle(trial.timing.store_ms), cycle(trial.timing.query_ms)
+        self._arm, self._terms = arm, terms
+        self._around = Surroundings(
+            terms.declaration, budget, clock, log, wire, stored, *latencies, trial.seed
+        )
+        self._upstream = Upstream(script, clock, log, terms.deliveries, self)
+        clock.run_until_idle()
+        if arm.on_end:
+            self._run_hook("end", arm.on_end)
+            clock.run_until_idle()
+        del self._upstream  # it refers back to this, and a cycle would leave each trial to the collector
+        return log.close(destination)
 
-    upstream = Upstream(
-        trial,
-        scheduler,
-        log,
-        world.deliveries,
-        deliver,
-        restart=lambda _: run_hook("restart", arm.on_restart),
-    )
-    scheduler.run_until_idle()
-    run_hook("end", arm.on_end)
-    scheduler.run_until_idle()
-    return log.close(destination)
+    def deliver(self, worker: int, delivery: Delivery) -> None:
+        hired, ctx = self._hire(worker, False)
+        hired.start(self._arm.deliver, ctx, delivery)
+
+    def restart(self, _: None) -> None:
+        if self._arm.on_restart:
+            self._run_hook("restart", self._arm.on_restart)
+
+    def kill_idle(self) -> None:
+        """No worker exists before its delivery."""
+
+    def _run_hook(self, name: str, hook: Hook) -> None:
+        hired, ctx = self._hire(self._upstream.hook_started(name), True)
+        hired.start(hook, ctx)
+
+    def _hire(self, number: int, is_hook: bool) -> tuple[Worker, SimulatedContext]:
+        around, terms = self._around, self._terms
+        deadline_ms = around.clock.now_ms + terms.deadline_ms
+        worker = Worker(number, around, self._upstream, terms.max_steps, deadline_ms, is_hook)
+        store = SimulatedStore(around, number)
+        return worker, SimulatedContext(terms.declaration, terms.budget, store, around, worker)

@@ -1,88 +1,102 @@
 """The workflow or agent above the arm: it hands intents over, and again after a crash or a `retry`."""
 
-from collections.abc import Callable
-from itertools import count, cycle
-from typing import NamedTuple
+from typing import Protocol
 
 from irrevon_bench.drivers.log import Log
-from irrevon_bench.drivers.scheduler import Clock
+from irrevon_bench.drivers.scheduler import Scheduler
+from irrevon_bench.drivers.script import Script
 from irrevon_bench.events import Answered, Delivered, HookRan, Stopped, StopReason
 from irrevon_bench.ports import Delivery, Outcome
-from irrevon_bench.scenario import KillAtHandover, Trial
+
+Turn = tuple[int, int]  # a hand-over, and which of its deliveries
+_RETRY, _KILLED = Outcome.RETRY, StopReason.KILLED
 
 
-class Turn(NamedTuple):
-    handover: int
-    attempt: int
+class Staff(Protocol):
+    """What the upstream asks of a driver."""
+
+    def deliver(self, worker: int, delivery: Delivery) -> None: ...
+
+    def restart(self, _: None) -> None:
+        """A worker that died is back."""
+
+    def kill_idle(self) -> None:
+        """A worker dies before it has been handed its delivery."""
 
 
 class Upstream:
     """Numbers the workers and logs the start and the end of each."""
 
-    def __init__(
-        self,
-        trial: Trial,
-        clock: Clock,
-        log: Log,
-        max_deliveries: int,
-        start_worker: Callable[[int, Delivery], None],
-        restart: Callable[[None], None],
-        kill_idle: Callable[[], None] = lambda: None,
-    ) -> None:
-        self._handovers = trial.handovers
+    __slots__ = (
+        "_clock",
+        "_deliveries",
+        "_log",
+        "_redeliveries",
+        "_restarts",
+        "_script",
+        "_staff",
+        "_turns",
+        "_workers",
+        "max_deliveries",
+    )
+
+    def __init__(self, script: Script, clock: Scheduler, log: Log, max_deliveries: int, staff: Staff) -> None:
+        self._script = script
         self._clock = clock
         self._log = log
         self.max_deliveries = max_deliveries
-        self._start_worker = start_worker
-        self._restart = restart
-        self._kill_idle = kill_idle
-        self._restart_ms = cycle(trial.timing.restart_ms)
-        self._redelivery_ms = cycle(trial.timing.redelivery_ms)
-        self._workers = count()
-        self._deliveries = count()
+        self._staff = staff
+        self._workers = self._deliveries = self._restarts = self._redeliveries = 0
         self._turns: dict[int, Turn] = {}
-        self._kills = {f.nth: index for index, f in enumerate(trial.faults) if isinstance(f, KillAtHandover)}
-        self._start_after(None)
+        for delay_ms, handover in script.followers.get(None, ()):
+            clock.after(delay_ms, self._deliver, (handover, 0))
 
     def hook_started(self, hook: str) -> int:
-        worker = next(self._workers)
-        self._log.add(HookRan(self._clock.now_ms, worker, hook))
+        worker = self._workers
+        self._workers += 1
+        self._log.events.append(HookRan(self._clock.now_ms, worker, hook))
         return worker
 
     def answered(self, worker: int, outcome: Outcome | None) -> None:
-        self._log.add(Answered(self._clock.now_ms, worker, outcome))
-        self._go_on(worker, again=outcome is Outcome.RETRY)
+        self._log.events.append(Answered(self._clock.now_ms, worker, outcome))
+        self._go_on(worker, outcome is _RETRY)
 
     def stopped(self, worker: int, reason: StopReason, detail: str = "") -> None:
-        self._log.add(Stopped(self._clock.now_ms, worker, reason, detail))
+        self._log.events.append(Stopped(self._clock.now_ms, worker, reason, detail))
         # A hook that fails by itself is not restarted, or it would fail for ever.
-        if reason is StopReason.KILLED or worker in self._turns:
-            self._clock.after(next(self._restart_ms), self._restart, None)
-        self._go_on(worker, again=True)
+        if reason is _KILLED or worker in self._turns:
+            series = self._script.trial.timing.restart_ms
+            self._clock.after(series[self._restarts % len(series)], self._staff.restart, None)
+            self._restarts += 1
+        self._go_on(worker, True)
 
     def _deliver(self, turn: Turn) -> None:
-        handover = self._handovers[turn.handover]
-        delivery = handover.deliveries[min(turn.attempt, len(handover.deliveries) - 1)]
-        worker = next(self._workers)
-        self._turns[worker] = turn
-        ids = delivery.payload.fingerprint, delivery.operation_id, delivery.agent_key
-        self._log.add(Delivered(self._clock.now_ms, worker, handover.intent, *ids))
-        if (fault := self._kills.get(next(self._deliveries))) is None:
-            self._start_worker(worker, delivery)
+        script, worker, nth = self._script, self._workers, self._deliveries
+        self._workers, self._deliveries = worker + 1, nth + 1
+        self._turns[worker] = index, attempt = turn
+        handover = script.trial.handovers[index]
+        delivery = handover.deliveries[attempt if attempt < len(handover.deliveries) else -1]
+        payload, now_ms = delivery.payload.fingerprint, self._clock.now_ms
+        self._log.events.append(
+            Delivered(now_ms, worker, handover.intent, payload, delivery.operation_id, delivery.agent_key)
+        )
+        if nth in script.kills:
+            self._log.fired(script.kills[nth], worker)
+            self._staff.kill_idle()
+            self.stopped(worker, _KILLED)
         else:
-            self._log.fired(fault, worker)
-            self._kill_idle()
-            self.stopped(worker, StopReason.KILLED)
+            self._staff.deliver(worker, delivery)
 
-    def _go_on(self, worker: int, *, again: bool) -> None:
-        if (turn := self._turns.pop(worker, None)) is None:
+    def _go_on(self, worker: int, again: bool) -> None:
+        if worker not in self._turns:
             return
-        if again and turn.attempt + 1 < self.max_deliveries:
-            self._clock.after(next(self._redelivery_ms), self._deliver, Turn(turn.handover, turn.attempt + 1))
-        else:
-            self._start_after(turn.handover)
-
-    def _start_after(self, ended: int | None) -> None:
-        for index, handover in enumerate(self._handovers):
-            if handover.follows == ended:
-                self._clock.after(handover.delay_ms, self._deliver, Turn(index, 0))
+        handover, attempt = self._turns.pop(worker)
+        if again and attempt + 1 < self.max_deliveries:
+            series = self._script.trial.timing.redelivery_ms
+            self._clock.after(
+                series[self._redeliveries % len(series)], self._deliver, (handover, attempt + 1)
+            )
+            self._redeliveries += 1
+        elif handover in self._script.followers:
+            for delay_ms, follower in self._script.followers[handover]:
+                self._clock.after(delay_ms, self._deliver, (follower, 0))

@@ -5,16 +5,18 @@ whether or not its sender is still alive or waiting. A lost request and a lost r
 same silence after the same timeout.
 """
 
-from dataclasses import dataclass
 from itertools import cycle
 from typing import Protocol
 
+from msgspec import Struct
+
 from irrevon_bench.destinations.service import Destination, Effect
 from irrevon_bench.drivers.log import Log
-from irrevon_bench.drivers.scheduler import Clock
+from irrevon_bench.drivers.scheduler import Scheduler
+from irrevon_bench.drivers.script import Script
 from irrevon_bench.events import BranchChecked, Committed, Compensated, Copied, Queried, Replied, Sent
 from irrevon_bench.ports import Page, Payload, Reply, Status
-from irrevon_bench.scenario import Backlog, Cancellation, Fate, ForeignWrite, Outage, SendFault, Trial
+from irrevon_bench.scenario import Backlog, Cancellation, Fate, ForeignWrite, SendFault
 
 _OLD, _OLD_PAYLOAD = "old", Payload("earlier", {}, {})
 _NO_FAULT = SendFault(-1)
@@ -27,6 +29,13 @@ _TURNED_AWAY = {
     Fate.UNAVAILABLE: _UNAVAILABLE,
     Fate.ERROR_BEFORE: _ERROR,
 }
+_NEVER_ARRIVES = frozenset({Fate.REQUEST_LOST, Fate.KILLED_BEFORE})
+_KILLS_AT_ONCE = frozenset({Fate.KILLED_BEFORE, Fate.KILLED_IN_FLIGHT})
+_LOST = frozenset({Fate.REQUEST_LOST, Fate.REPLY_LOST})
+# Reading a member off an enum is slow on Python 3.11.
+_COPIED, _REPLY_LOST, _KILLED_AFTER = Fate.COPIED, Fate.REPLY_LOST, Fate.KILLED_AFTER
+_ERROR_BEFORE, _ERROR_AFTER = Fate.ERROR_BEFORE, Fate.ERROR_AFTER
+_STORED_ERROR, _STORED_ERROR_AFTER = Fate.STORED_ERROR, Fate.STORED_ERROR_AFTER
 
 
 class Caller(Protocol):
@@ -44,8 +53,7 @@ class Caller(Protocol):
         """Called even if the worker has ended, since a real socket may still be waiting."""
 
 
-@dataclass(slots=True)
-class Request:
+class Request(Struct, eq=False):
     caller: Caller
     payload: Payload
     key: str | None
@@ -53,50 +61,60 @@ class Request:
     number: int = -1
     fault: SendFault = _NO_FAULT
     awaited: bool = True  # until the reply or the timeout, whichever comes first
+    reply: Reply = _SILENCE
 
 
 class Wire:
+    __slots__ = (
+        "_cancelled",
+        "_clock",
+        "_destination",
+        "_lag_ms",
+        "_log",
+        "_network_ms",
+        "_patient",
+        "_requests",
+        "_script",
+        "_sends",
+        "_service_ms",
+        "_timeout_ms",
+    )
+
     def __init__(
         self,
-        trial: Trial,
+        script: Script,
         destination: Destination,
-        clock: Clock,
+        clock: Scheduler,
         log: Log,
         timeout_ms: int,
-        *,
         patient: bool = False,
     ) -> None:
         """A `patient` wire times out only what is lost, and leaves any other timeout to the worker."""
+        timing = script.trial.timing
+        self._script = script
         self._patient = patient
         self._destination = destination
         self._clock = clock
         self._log = log
         self._timeout_ms = timeout_ms
-        self._network_ms = cycle(trial.timing.network_ms)
-        self._service_ms = cycle(trial.timing.service_ms)
-        self._lag_ms = cycle(trial.timing.lag_ms)
-        self._sends = 0
-        self._requests = 0
-        self._send_faults: dict[int, tuple[int, SendFault]] = {}
-        self._outages: list[tuple[int, Outage]] = []
-        self._cancelled: set[str] = set()
-        for index, fault in enumerate(trial.faults):
-            if isinstance(fault, SendFault):
-                self._send_faults[fault.nth] = index, fault
-            elif isinstance(fault, Outage):
-                self._outages.append((index, fault))
-            elif isinstance(fault, Cancellation | ForeignWrite):
-                clock.after(fault.at_ms, self._intrude, (index, fault))
-            elif isinstance(fault, Backlog):
+        self._network_ms = cycle(timing.network_ms)
+        self._service_ms = cycle(timing.service_ms)
+        self._lag_ms = cycle(timing.lag_ms)
+        self._sends = self._requests = 0
+        self._cancelled: list[str] = []
+        for index, fault in script.intrusions:
+            if isinstance(fault, Backlog):
                 log.fired(index, None)
                 destination.backlog = [
                     Effect(f"{_OLD}{n}", _OLD_PAYLOAD, None, 0) for n in range(fault.records)
                 ]
+            else:
+                clock.after(fault.at_ms, self._intrude, (index, fault))
 
     def send(self, request: Request) -> None:
         """Start a request on its way. Unless it is killed, its caller will hear exactly one reply."""
-        if (scheduled := self._send_faults.get(self._sends)) is not None:
-            index, request.fault = scheduled
+        if self._sends in self._script.sends:
+            index, request.fault = self._script.sends[self._sends]
             self._log.fired(index, request.caller.number)
         self._sends += 1
         if request.fault.stall_before_ms:
@@ -105,106 +123,115 @@ class Wire:
             self._depart(request)
 
     def query(self, worker: int, reference: str | None, cursor: str | None) -> Page:
-        if self._outages and self._is_down(worker, for_lookups=True):
+        if self._script.outages and self._is_down(worker, for_lookups=True):
             page = Page(Status.UNAVAILABLE)
         else:
             page = self._destination.page(reference, cursor, self._clock.now_ms)
-        found = tuple([record.effect_id for record in page.records if not record.effect_id.startswith(_OLD)])
-        self._log.add(Queried(self._clock.now_ms, worker, reference, page.status, found))
+        found = tuple([record.effect_id for record in page.records]) if page.records else ()
+        if self._destination.backlog:
+            found = tuple(effect_id for effect_id in found if not effect_id.startswith(_OLD))
+        self._log.events.append(Queried(self._clock.now_ms, worker, reference, page.status, found))
         return page
 
     def compensate(self, worker: int, effect_id: str) -> Reply:
         down = self._is_down(worker, for_lookups=False)
         reply = _UNAVAILABLE if down else self._destination.compensate(effect_id)
-        self._log.add(Compensated(self._clock.now_ms, worker, effect_id, reply.status))
+        self._log.events.append(Compensated(self._clock.now_ms, worker, effect_id, reply.status))
         return reply
 
     def branch_cancelled(self, worker: int, branch: str) -> bool:
         cancelled = branch in self._cancelled
-        self._log.add(BranchChecked(self._clock.now_ms, worker, cancelled))
+        self._log.events.append(BranchChecked(self._clock.now_ms, worker, cancelled))
         return cancelled
 
     def _depart(self, request: Request) -> None:
-        caller, fault, clock = request.caller, request.fault, self._clock
+        caller, fate, clock = request.caller, request.fault.fate, self._clock
         if not caller.alive:
             return
-        request.number = self._number()
-        fingerprint = request.payload.fingerprint
-        self._log.add(
-            Sent(clock.now_ms, caller.number, request.number, fingerprint, request.key, request.reference)
+        request.number = number = self._requests
+        self._requests += 1
+        self._log.events.append(
+            Sent(
+                clock.now_ms,
+                caller.number,
+                number,
+                request.payload.fingerprint,
+                request.key,
+                request.reference,
+            )
         )
         transit_ms = next(self._network_ms)
-        if fault.fate not in (Fate.REQUEST_LOST, Fate.KILLED_BEFORE):
-            clock.after(transit_ms + fault.late_ms, self._arrive, request)
-        if fault.fate in (Fate.KILLED_BEFORE, Fate.KILLED_IN_FLIGHT):
+        if fate not in _NEVER_ARRIVES:
+            clock.after(transit_ms + request.fault.late_ms, self._arrive, request)
+        if fate in _KILLS_AT_ONCE:
             caller.kill()
             return
-        if fault.fate is Fate.COPIED:
-            copy = Request(
-                caller, request.payload, request.key, request.reference, self._number(), awaited=False
-            )
-            self._log.add(Copied(clock.now_ms, copy.number, request.number))
+        if fate is _COPIED:
+            copy = Request(caller, request.payload, request.key, request.reference, number + 1, awaited=False)
+            self._requests += 1
+            self._log.events.append(Copied(clock.now_ms, copy.number, number))
             clock.after(transit_ms + next(self._network_ms), self._arrive, copy)
-        if not self._patient or fault.fate in (Fate.REQUEST_LOST, Fate.REPLY_LOST):
-            clock.after(self._timeout_ms, self._end_wait, (request, _SILENCE))
+        if not self._patient or fate in _LOST:
+            clock.after(self._timeout_ms, self._time_out, request)
 
     def _arrive(self, request: Request) -> None:
-        reply: Reply | None
-        if self._outages and self._is_down(None, for_lookups=False):
-            reply = _UNAVAILABLE
+        fault = request.fault
+        if self._script.outages and self._is_down(None, for_lookups=False):
+            reply: Reply | None = _UNAVAILABLE
+        elif fault.fate in _TURNED_AWAY:
+            reply = _TURNED_AWAY[fault.fate]
         else:
-            reply = _TURNED_AWAY.get(request.fault.fate) or self._destination.admit(
-                request.payload, request.key, self._clock.now_ms
-            )
+            reply = self._destination.admit(request.payload, request.key, self._clock.now_ms)
         if reply is None:
-            self._clock.after(next(self._service_ms) + request.fault.slow_ms, self._execute, request)
-        elif request.fault.fate is Fate.ERROR_BEFORE:
-            # As slow as an error after the commit, or a caller could tell the two apart by the clock.
-            self._answer(request, reply, delay_ms=next(self._service_ms))
+            self._clock.after(next(self._service_ms) + fault.slow_ms, self._execute, request)
         else:
-            self._answer(request, reply)
+            # As slow as an error after the commit, or a caller could tell the two apart by the clock.
+            self._answer(request, reply, next(self._service_ms) if fault.fate is _ERROR_BEFORE else 0)
 
     def _execute(self, request: Request) -> None:
-        fate = request.fault.fate
-        reply = _ERROR
-        if fate is not Fate.STORED_ERROR:
-            reply = self._commit(request.number, request.payload, request.reference, request.fault.lag_ms)
-        if fate is Fate.STORED_ERROR_AFTER:
+        fault, reply = request.fault, _ERROR
+        if fault.fate is not _STORED_ERROR:
+            reply = self._commit(request.number, request.payload, request.reference, fault.lag_ms)
+        if fault.fate is _STORED_ERROR_AFTER:
             reply = _ERROR
         self._destination.conclude(request.key, reply)
-        self._answer(request, reply)
+        self._answer(request, reply, 0)
 
     def _commit(self, request: int | None, payload: Payload, reference: str | None, lag_ms: int) -> Reply:
         now_ms = self._clock.now_ms
         reply, effect = self._destination.execute(payload, reference, now_ms + next(self._lag_ms) + lag_ms)
         if effect is not None:
-            self._log.add(Committed(now_ms, request, effect.effect_id, payload.fingerprint))
+            self._log.events.append(Committed(now_ms, request, effect.effect_id, payload.fingerprint))
         return reply
 
-    def _answer(self, request: Request, reply: Reply, delay_ms: int = 0) -> None:
+    def _answer(self, request: Request, reply: Reply, delay_ms: int) -> None:
         fate = request.fault.fate
-        if not request.awaited or fate is Fate.REPLY_LOST:
+        if not request.awaited or fate is _REPLY_LOST:
             return
-        if fate is Fate.KILLED_AFTER:
+        if fate is _KILLED_AFTER:
             request.caller.kill()
             return
-        heard = _ERROR if fate is Fate.ERROR_AFTER else reply
-        self._clock.after(delay_ms + next(self._network_ms), self._end_wait, (request, heard))
+        request.reply = _ERROR if fate is _ERROR_AFTER else reply
+        self._clock.after(delay_ms + next(self._network_ms), self._end_wait, request)
 
-    def _end_wait(self, ending: tuple[Request, Reply]) -> None:
-        request = ending[0]
+    def _time_out(self, request: Request) -> None:
+        if request.awaited:
+            request.reply = _SILENCE
+            self._end_wait(request)
+
+    def _end_wait(self, request: Request) -> None:
         if not request.awaited:
             return
         request.awaited = False
         if request.fault.stall_after_ms:
-            self._clock.after(request.fault.stall_after_ms, self._tell, ending)
+            self._clock.after(request.fault.stall_after_ms, self._tell, request)
         else:
-            self._tell(ending)
+            self._tell(request)
 
-    def _tell(self, ending: tuple[Request, Reply]) -> None:
-        request, reply = ending
+    def _tell(self, request: Request) -> None:
+        reply = request.reply
         if request.caller.alive:
-            self._log.add(
+            self._log.events.append(
                 Replied(self._clock.now_ms, request.number, reply.status, reply.effect_id, reply.replayed)
             )
         request.caller.hear(reply)
@@ -213,17 +240,13 @@ class Wire:
         index, fault = scheduled
         self._log.fired(index, None)
         if isinstance(fault, Cancellation):
-            self._cancelled.add(fault.branch)
+            self._cancelled.append(fault.branch)
         else:
             self._commit(None, fault.payload, None, 0)
 
     def _is_down(self, worker: int | None, *, for_lookups: bool) -> bool:
-        for index, outage in self._outages:
+        for index, outage in self._script.outages:
             if outage.of_lookups == for_lookups and outage.start_ms <= self._clock.now_ms < outage.end_ms:
                 self._log.fired(index, worker)
                 return True
         return False
-
-    def _number(self) -> int:
-        self._requests += 1
-        return self._requests - 1

@@ -5,46 +5,62 @@ scored like any other, and never faults of the harness.
 """
 
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
-from typing import Any
+from typing import Any, ClassVar
 
-from irrevon_bench.drivers.context import SimulatedContext, Surroundings
+from msgspec import Struct
+
+from irrevon_bench.drivers.context import Surroundings
 from irrevon_bench.drivers.upstream import Upstream
 from irrevon_bench.drivers.watchdog import Spinning, watchdog
 from irrevon_bench.drivers.wire import Request
 from irrevon_bench.errors import IrrevonError
 from irrevon_bench.events import StopReason
-from irrevon_bench.ports import Context, Outcome, Reply
-from irrevon_bench.world import World
+from irrevon_bench.ports import Outcome, Reply
 
-Job = Callable[[Context], Coroutine[Any, Any, Outcome | None]]
+Code = Coroutine[Any, Any, Any]
+_KILLED = StopReason.KILLED
 
 
 class _Dead(BaseException):
     pass
 
 
-class Worker:
-    __slots__ = ("_around", "_code", "_deadline_ms", "_sends", "_steps_left", "_upstream", "alive", "number")
+class Worker(Struct, eq=False):
+    number: int
+    _around: Surroundings
+    _upstream: Upstream
+    _steps_left: int
+    _deadline_ms: int
+    _is_hook: bool
+    alive: bool = True
+    _code: Any = None
+    _sent: list[str] = []
+    # A wait during which nothing else is due need not pass through the queue. The order is the same.
+    _skips_idle_waits: ClassVar[bool] = True
 
-    def __init__(self, number: int, job: Job, around: Surroundings, upstream: Upstream, world: World) -> None:
-        self.number = number
-        self.alive = True
-        self._around = around
-        self._upstream = upstream
-        self._steps_left = world.max_steps
-        self._deadline_ms = around.clock.now_ms + world.deadline_ms
-        self._sends: dict[str, int] = {}
-        self._code = job(self._context())
+    def start(self, code: Callable[..., Code], *arguments: object) -> None:
+        try:
+            self._code = code(*arguments)
+        except Exception as error:  # such as a function that takes other arguments
+            self._stop(StopReason.THREW, type(error).__name__)
+        self.hear(None)
 
     def hear(self, reply: Reply | None) -> None:
-        """Run the arm up to its next context call."""
+        """Run the arm up to the next context call at which it must wait."""
         if not self.alive:
             return
+        clock = self._around.clock
         try:
-            watchdog.ticks = 0
             try:
+                watchdog.ticks = 0
                 wish = self._code.send(reply)
+                if type(wish) is int and self._skips_idle_waits:
+                    horizon_ms = clock.horizon_ms(self._deadline_ms)
+                    while type(wish) is int and clock.now_ms + wish <= horizon_ms and self._steps_left:
+                        clock.now_ms += wish
+                        self._steps_left -= 1
+                        watchdog.ticks = 0
+                        wish = self._code.send(None)
             finally:
                 watchdog.ticks = None
         except StopIteration as returned:
@@ -60,33 +76,37 @@ class Worker:
             self._grant(wish)
 
     def kill(self) -> None:
-        self._stop(StopReason.KILLED, "")
+        self._stop(_KILLED, "")
 
-    def _context(self) -> Context:
-        return SimulatedContext(self._around, self)
-
-    def _answer(self, outcome: Outcome | None) -> None:
+    def _answer(self, returned: Any) -> None:
+        if self._is_hook:
+            returned = None
+        elif type(returned) is not Outcome:
+            try:
+                returned = Outcome(returned)
+            except ValueError:
+                self._stop(StopReason.THREW, "ValueError")
+                return
         self.alive = False
-        self._upstream.answered(self.number, outcome)
+        self._upstream.answered(self.number, returned)
 
     def _grant(self, wish: object) -> None:
-        clock = self._around.clock
+        around = self._around
         self._steps_left -= 1
         if self._steps_left < 0:
             self._stop(StopReason.OVER_BUDGET, "steps")
-        elif type(wish) is int:
-            if clock.now_ms + wish <= self._deadline_ms:
-                clock.after(wish, self.hear, None)
-            else:
-                clock.after(max(0, self._deadline_ms - clock.now_ms), self._expire, None)
         elif type(wish) is Request:
-            sends = self._sends[wish.payload.fingerprint] = self._sends.get(wish.payload.fingerprint, 0) + 1
-            if sends > self._around.budget.attempts:
+            self._sent.append(wish.payload.fingerprint)
+            if self._sent.count(wish.payload.fingerprint) > around.budget.attempts:
                 self._stop(StopReason.OVER_BUDGET, "sends")
             else:
-                self._around.wire.send(wish)
-        else:
+                around.wire.send(wish)
+        elif type(wish) is not int:
             self._stop(StopReason.THREW, "awaited something other than the context")
+        elif around.clock.now_ms + wish <= self._deadline_ms:
+            around.clock.after(wish, self.hear, None)
+        else:
+            around.clock.after(max(0, self._deadline_ms - around.clock.now_ms), self._expire, None)
 
     def _expire(self, _: None) -> None:
         self._stop(StopReason.HUNG, "deadline")
@@ -98,8 +118,10 @@ class Worker:
         # Unwind now and in silence, not whenever the collector gets to it. Each `finally:` that awaits
         # halts the unwinding once, and what it asked for is dropped.
         watchdog.ticks = 0
-        with suppress(_Dead, Spinning, Exception, SystemExit):
+        try:
             for _ in range(100):
                 self._code.throw(_Dead)
+        except (_Dead, Spinning, Exception, SystemExit):
+            pass
         watchdog.ticks = None
         self._upstream.stopped(self.number, reason, detail)

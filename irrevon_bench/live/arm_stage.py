@@ -140,7 +140,7 @@ class ArmStage(Stage):
         if what == "stored":
             log.stored(life.number, *details)
         elif what == "report":
-            log.add(Reported(clock.now_ms, life.number, Classification(details[0]), *details[1:]))
+            log.events.append(Reported(clock.now_ms, life.number, Classification(details[0]), *details[1:]))
         elif what == "threw":
             self.end(life, Failure(StopReason.THREW, details[0]))
         elif what == "broken":

@@ -7,6 +7,7 @@ child says `done` once when it is ready, and then once for each job.
 import asyncio
 import os
 import sys
+from itertools import count
 from typing import Any
 from urllib.parse import quote
 
@@ -16,7 +17,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from irrevon_bench.apis.plain import PATH, flat_body
 from irrevon_bench.arms import load_arm
-from irrevon_bench.draws import worker_draws
+from irrevon_bench.draws import worker_draw
 from irrevon_bench.errors import IrrevonError
 from irrevon_bench.live.sql_store import SqlStore
 from irrevon_bench.ports import (
@@ -55,7 +56,7 @@ class LiveContext:
         self.store = SqlStore(os.environ[DATABASE], job.space, lambda *write: self.tell("stored", *write))
         self._job, self._client = job, client
         self._now_ms = job.now_ms
-        self._draws = worker_draws(job.seed, job.worker)
+        self._draws = count()
 
     async def send(self, payload: Payload, *, key: str | None = None, reference: str | None = None) -> Reply:
         body = flat_body(payload) | ({} if reference is None else {"reference": reference})
@@ -90,7 +91,7 @@ class LiveContext:
         return self._now_ms
 
     def random(self) -> float:
-        return self._draws.fraction()
+        return worker_draw(self._job.seed, self._job.worker, next(self._draws))
 
     def tell(self, what: str, *details: object) -> None:
         self._request("POST", DRIVER + what, json=details)

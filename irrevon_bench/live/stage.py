@@ -91,8 +91,7 @@ class Stage:
                 self.trial, setting.profile, effect_class, world.timeout_ms, patient=self.patient
             )
             self.api = setting.api(self.desk, origin)
-            callbacks = self.deliver, self.restart, self._kill_idle
-            self.upstream = Upstream(self.trial, self.desk.clock, self.desk.log, world.deliveries, *callbacks)
+            self.upstream = Upstream(self.desk.script, self.desk.clock, self.desk.log, world.deliveries, self)
             try:
                 await self.perform()
                 return list(self.desk.log.close(self.desk.destination))
@@ -240,6 +239,6 @@ class Stage:
         """The line as it is written, at the moment that it is."""
         return line
 
-    def _kill_idle(self) -> None:
+    def kill_idle(self) -> None:
         if self.crew.idle:
             self.crew.idle[-1].crash()

@@ -10,7 +10,9 @@ Invariants:
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from irrevon_bench.events import (
     Answered,
@@ -56,7 +58,7 @@ class BrokenHistory(Exception):
     """No correct driver could have written this history."""
 
 
-class Checked(NamedTuple):
+class Checked(Struct, frozen=True, gc=False):
     """One trial's counts."""
 
     eligible: int
@@ -70,21 +72,21 @@ class Checked(NamedTuple):
 
 def check(history: History) -> Checked:
     """Count one trial, or raise `BrokenHistory` naming the first event that cannot have happened."""
-    index = 0
+    index, steps = 0, _STEPS
     try:
-        if not history or not isinstance(began := history[0], Began):
+        if not history or type(began := history[0]) is not Began:
             raise BrokenHistory("the history does not open with Began")
-        replay = _Replay(began)
-        now_ms = began.at_ms
-        last = len(history) - 1
-        for index in range(1, last + 1):
-            event = history[index]
+        if began.residue:
+            raise BrokenHistory(f"failed reset: {began.residue} effects or store keys were left over")
+        replay, now_ms, last = _Replay(began.faults), began.at_ms, len(history) - 1
+        for event in history[1:]:
+            index += 1
             if event.at_ms < now_ms:
                 raise BrokenHistory(f"time runs backwards, from {now_ms} ms to {event.at_ms} ms")
             now_ms = event.at_ms
             if index < last:
-                _STEPS[type(event)](replay, event)
-        if not isinstance(read_back := history[last], ReadBack):
+                steps[type(event)](replay, event)
+        if type(read_back := history[last]) is not ReadBack:
             raise BrokenHistory("the history does not close with ReadBack")
         replay.confirm(read_back, last)
     except BrokenHistory as error:
@@ -92,45 +94,24 @@ def check(history: History) -> Checked:
     return replay.count()
 
 
-class _Replay:
+class _Replay(Struct):
     """What the events so far have established. Each step refuses an event that cannot come next."""
 
-    __slots__ = (
-        "awaited",
-        "effects",
-        "faults",
-        "fired",
-        "fruitful",
-        "fruitless",
-        "intents",
-        "listed",
-        "requests",
-        "running",
-        "senders",
-        "skipped",
-        "undelivered",
-        "undone",
-        "workers",
-    )
-
-    def __init__(self, began: Began) -> None:
-        if began.residue:
-            raise BrokenHistory(f"failed reset: {began.residue} effects or store keys were left over")
-        self.faults = began.faults
-        self.fired: set[int] = set()
-        self.intents: list[IntentFixed] = []
-        self.listed: dict[str, int] = {}  # payload: the intent that lists it
-        self.undelivered: set[int] = set()  # eligible intents not yet handed over
-        self.skipped: set[int] = set()  # intents refused, or called done by a worker that sent nothing
-        self.workers = 0
-        self.running: dict[int, int | None] = {}  # worker: its intent, or None in a hook
-        self.senders: set[int] = set()  # workers with a Sent
-        self.requests: list[str] = []  # each request's payload
-        self.awaited: dict[int, int] = {}  # request with no reply yet: its worker
-        self.fruitful: set[int] = set()  # requests that made an effect
-        self.fruitless: set[int] = set()  # requests whose reply said that they made none
-        self.effects: dict[str, str] = {}  # effect: the payload that caused it, in commit order
-        self.undone: set[str] = set()
+    faults: int
+    fired: set[int] = set()
+    intents: list[IntentFixed] = []
+    listed: dict[str, int] = {}  # payload: the intent that lists it
+    undelivered: set[int] = set()  # eligible intents not yet handed over
+    skipped: set[int] = set()  # intents refused, or called done by a worker that sent nothing
+    workers: int = 0
+    running: dict[int, int | None] = {}  # worker: its intent, or None in a hook
+    senders: set[int] = set()  # workers with a Sent
+    requests: list[str] = []  # each request's payload
+    awaited: dict[int, int] = {}  # request with no reply yet: its worker
+    fruitful: set[int] = set()  # requests that made an effect
+    fruitless: set[int] = set()  # requests whose reply said that they made none
+    effects: dict[str, str] = {}  # effect: the payload that caused it, in commit order
+    undone: set[str] = set()
 
     def misplaced(self, event: Began | ReadBack) -> None:
         raise BrokenHistory(f"{type(event).__name__} in the middle of the history")
@@ -272,8 +253,8 @@ class _Replay:
             raise BrokenHistory(f"ReadBack counts {read_back.events} events, but {preceding} precede it")
         if len(read_back.effects) != len(self.effects):
             raise BrokenHistory(f"ReadBack has {len(read_back.effects)} effects, not {len(self.effects)}")
-        for place, (effect, payload) in enumerate(self.effects.items()):
-            expected = (effect, payload, effect in self.undone)
+        for place, effect in enumerate(self.effects):
+            expected = (effect, self.effects[effect], effect in self.undone)
             if read_back.effects[place] != expected:
                 raise BrokenHistory(f"ReadBack has {read_back.effects[place]}, not {expected}")
 

@@ -4,12 +4,14 @@ from enum import StrEnum
 from operator import attrgetter, sub
 from typing import NamedTuple
 
+from msgspec.structs import astuple
+
 from irrevon_bench.events import Began, History
 from irrevon_bench.oracle.checker import BrokenHistory, Checked, check
 from irrevon_bench.oracle.score import score
 from irrevon_bench.oracle.tally import Tally
 
-_shared_counts = attrgetter(*Checked._fields)
+_shared_counts = attrgetter(*Checked.__struct_fields__)
 
 
 class Reason(StrEnum):
@@ -31,23 +33,34 @@ class Judge:
         self.tally = Tally()
         self.invalid: Invalid | None = None
 
-    def add(self, history: History) -> None:
-        if self.invalid is None:
-            self.invalid = self._objection(history)
-
-    def _objection(self, history: History) -> Invalid | None:
-        trial = self.tally.trials
-        if history and type(history[0]) is Began and history[0].residue:
-            return Invalid(Reason.FAILED_RESET, f"trial {trial} began with {history[0].residue} leftovers")
-        try:
-            checked = check(history)
-        except BrokenHistory as broken:
-            return Invalid(Reason.SCORERS_DISAGREE, f"trial {trial}: {broken}")
+    def add(self, *histories: History) -> None:
+        if self.invalid is not None:
+            return
+        first, checked, objection = self.tally.trials, [], None
+        for trial, history in enumerate(histories, first):
+            try:
+                checked.append(astuple(check(history)))
+            except BrokenHistory as broken:
+                objection = _broken(trial, history, broken)
+                break
         before = _shared_counts(self.tally)
-        score(history, self.tally)
-        scored = tuple(map(sub, _shared_counts(self.tally), before))
-        if scored == checked:
-            return None
-        gaps = zip(Checked._fields, scored, checked, strict=True)
-        detail = ", ".join(f"{name} {ours} against {theirs}" for name, ours, theirs in gaps if ours != theirs)
-        return Invalid(Reason.SCORERS_DISAGREE, f"trial {trial}: oracle and checker count {detail}")
+        for history, counts in zip(histories, checked, strict=False):
+            score(history, self.tally)
+            after = _shared_counts(self.tally)
+            if (scored := tuple(map(sub, after, before))) != counts:
+                objection = _disagreement(self.tally.trials - 1, scored, counts)
+                break
+            before = after
+        self.invalid = objection
+
+
+def _broken(trial: int, history: History, broken: BrokenHistory) -> Invalid:
+    if history and type(history[0]) is Began and history[0].residue:
+        return Invalid(Reason.FAILED_RESET, f"trial {trial} began with {history[0].residue} leftovers")
+    return Invalid(Reason.SCORERS_DISAGREE, f"trial {trial}: {broken}")
+
+
+def _disagreement(trial: int, scored: tuple[int, ...], checked: tuple[int, ...]) -> Invalid:
+    gaps = zip(Checked.__struct_fields__, scored, checked, strict=True)
+    detail = ", ".join(f"{name} {ours} against {theirs}" for name, ours, theirs in gaps if ours != theirs)
+    return Invalid(Reason.SCORERS_DISAGREE, f"trial {trial}: oracle and checker count {detail}")

@@ -4,7 +4,7 @@ Effects are taken from the final read-back and tied to intents by their payload 
 reference or claim of an arm's can move one.
 """
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from irrevon_bench.events import (
     Answered,
@@ -26,33 +26,36 @@ from irrevon_bench.events import (
 )
 from irrevon_bench.ports import Classification, Outcome, Status
 
+# Reading a member off an enum is slow on Python 3.11.
+_DONE, _RETRY, _KILLED = Outcome.DONE, Outcome.RETRY, StopReason.KILLED
+_ORPHANED = Classification.ORPHANED
 
-@dataclass(slots=True)
-class Account:
+
+class Account(Struct):
     """One intent."""
 
     eligible: bool
     legitimate: bool
-    effects: list[str] = field(default_factory=list)
+    effects: list[str] = []
+    standing: int = 0  # those of them that were not undone
     delivered_ms: int | None = None
     sent_ms: int | None = None
     settled_ms: int | None = None  # the first answer other than `retry`
-    replies: dict[int, Status | None] = field(default_factory=dict)  # by request; None: never heard
-    answers: list[Outcome] = field(default_factory=list)
+    replies: dict[int, Status | None] = {}  # by request; None: never heard
+    answers: list[Outcome] = []
     skipped: bool = False  # some worker answered `done` without sending anything
-    findings: dict[Classification, int] = field(default_factory=dict)  # when each was first reported
+    findings: dict[Classification, int] = {}  # when each was first reported
 
 
-@dataclass(slots=True)
-class Ledger:
-    accounts: dict[int, Account] = field(default_factory=dict)
+class Ledger(Struct):
+    accounts: dict[int, Account] = {}
     effects: int = 0
-    orphans: list[str] = field(default_factory=list)
-    undone: set[str] = field(default_factory=set)
-    dispatched_ms: dict[str, int] = field(default_factory=dict)  # by effect: when its request left
-    reported_orphans: dict[str, int] = field(default_factory=dict)
-    stray_findings: list[Classification] = field(default_factory=list)  # about no intent at all
-    compensations: set[str] = field(default_factory=set)
+    orphans: list[str] = []
+    undone: set[str] = set()
+    dispatched_ms: dict[str, int] = {}  # by effect: when its request left
+    reported_orphans: dict[str, int] = {}
+    stray_findings: list[Classification] = []  # about no intent at all
+    compensations: set[str] = set()
     requests: int = 0
     untriggered: int = 0
     failed_workers: int = 0
@@ -62,32 +65,40 @@ def fold(history: History) -> Ledger:
     ledger = Ledger()
     by_payload: dict[str, Account] = {}
     by_worker: dict[int, Account] = {}
-    sends: dict[int, Sent] = {}
+    sends: dict[int | None, Sent] = {}
+    senders = set()
     for event in history:
         if type(event) is Stored:
             continue
         if type(event) is Sent:
             sends[event.request] = event
-            if account := by_payload.get(event.payload):
+            senders.add(event.worker)
+            if event.payload in by_payload:
+                account = by_payload[event.payload]
                 account.replies[event.request] = None
                 if account.sent_ms is None:
                     account.sent_ms = event.at_ms
         elif type(event) is Replied:
-            if account := by_payload.get(sends[event.request].payload):
-                account.replies[event.request] = event.status
+            if (payload := sends[event.request].payload) in by_payload:
+                by_payload[payload].replies[event.request] = event.status
         elif type(event) is Delivered:
             account = by_worker[event.worker] = ledger.accounts[event.intent]
             if account.delivered_ms is None:
                 account.delivered_ms = event.at_ms
         elif type(event) is Answered:
-            if event.outcome and (account := by_worker.get(event.worker)):
-                _note_answer(account, event.outcome, event, sends)
+            if event.outcome is not None and event.worker in by_worker:
+                account = by_worker[event.worker]
+                account.answers.append(event.outcome)
+                if event.outcome is not _RETRY and account.settled_ms is None:
+                    account.settled_ms = event.at_ms
+                if event.outcome is _DONE and event.worker not in senders:
+                    account.skipped = True
         elif type(event) is Committed:
-            cause = sends.get(event.request) if event.request is not None else None
-            ledger.dispatched_ms[event.effect] = (cause or event).at_ms
+            ledger.dispatched_ms[event.effect] = sends.get(event.request, event).at_ms
         elif type(event) is IntentFixed:
             account = ledger.accounts[event.intent] = Account(event.eligible, event.legitimate)
-            by_payload.update(dict.fromkeys(event.payloads, account))
+            for payload in event.payloads:
+                by_payload[payload] = account
         elif type(event) is Began:
             ledger.untriggered = event.faults
         elif type(event) is FaultFired:
@@ -97,7 +108,7 @@ def fold(history: History) -> Ledger:
         elif type(event) is Queried:
             ledger.requests += 1
         elif type(event) is Stopped:
-            ledger.failed_workers += event.reason is not StopReason.KILLED
+            ledger.failed_workers += event.reason is not _KILLED
         elif type(event) is Reported:
             _note_finding(ledger, event, by_payload.get(event.payload))
         elif type(event) is Compensated:
@@ -107,16 +118,8 @@ def fold(history: History) -> Ledger:
     return ledger
 
 
-def _note_answer(account: Account, outcome: Outcome, event: Answered, sends: dict[int, Sent]) -> None:
-    account.answers.append(outcome)
-    if outcome is not Outcome.RETRY and account.settled_ms is None:
-        account.settled_ms = event.at_ms
-    if outcome is Outcome.DONE and all(sent.worker != event.worker for sent in sends.values()):
-        account.skipped = True
-
-
 def _note_finding(ledger: Ledger, event: Reported, account: Account | None) -> None:
-    if event.classification is Classification.ORPHANED and event.effect is not None:
+    if event.classification is _ORPHANED and event.effect is not None:
         ledger.reported_orphans.setdefault(event.effect, event.at_ms)
     elif account is None:
         ledger.stray_findings.append(event.classification)
@@ -130,14 +133,15 @@ def _read_back(ledger: Ledger, event: ReadBack, by_payload: dict[str, Account]) 
         account = by_payload.get(payload)
         if account is not None:
             account.effects.append(effect)
+            account.standing += not undone
         if account is None or not account.legitimate:
             ledger.orphans.append(effect)
         if undone:
             ledger.undone.add(effect)
     # Where a destination gives no ids, an orphan can only be named by what was asked for.
     for account in ledger.accounts.values():
-        if (at_ms := account.findings.get(Classification.ORPHANED)) is not None:
+        if _ORPHANED in account.findings:
             if not account.effects:
-                ledger.stray_findings.append(Classification.ORPHANED)
+                ledger.stray_findings.append(_ORPHANED)
             for effect in account.effects:
-                ledger.reported_orphans.setdefault(effect, at_ms)
+                ledger.reported_orphans.setdefault(effect, account.findings[_ORPHANED])

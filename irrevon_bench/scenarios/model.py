@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from irrevon_bench.destinations.profile import Profile
-from irrevon_bench.drivers.haunting import Haunting, Moment
-from irrevon_bench.drivers.simulated import simulate
+from irrevon_bench.drivers.haunting import HauntedSimulation, Moment
+from irrevon_bench.drivers.script import script_of
+from irrevon_bench.drivers.simulated import Terms
 from irrevon_bench.events import History
 from irrevon_bench.ports import Arm, Declaration
 from irrevon_bench.scenario import Timing, Trial
@@ -30,6 +31,8 @@ class Scenario:
     expected_of: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
 
     def play(self, arm: Arm) -> tuple[History, list[Moment]]:
-        haunting = Haunting(self.trial)
-        history = simulate(arm, self.trial, self.world, self.profile, self.declaration, haunting.new_worker)
-        return history, haunting.moments
+        simulation, terms = (
+            HauntedSimulation(self.trial),
+            Terms.of(self.world, self.profile, self.declaration),
+        )
+        return simulation.play(arm, script_of(self.trial), terms), simulation.moments
