@@ -15,5 +15,6 @@ REPLY_FAULTS = {
 ALL_FAULTS = REPLY_FAULTS | {
     "stored-error": SendFault(0, Fate.STORED_ERROR),
     "stored-error-after": SendFault(0, Fate.STORED_ERROR_AFTER),
+    "slow": SendFault(0, slow_ms=2000),  # long enough to meet its key in flight
     "none": SendFault(0),
 }
