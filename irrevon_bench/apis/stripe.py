@@ -43,7 +43,9 @@ class StripeRefunds(Api):
         match request.method, request.path.strip("/").split("/"):
             case "POST", ["v1", kind] if kind in _PREFIXES:
                 return self._order(kind, request)
-            case "GET", ["v1", kind, *wanted] if kind in _PREFIXES and len(wanted) < 2:
+            case "GET", ["v1", kind, *wanted] if (
+                kind in _PREFIXES and len(wanted) < 2 and "search" not in wanted
+            ):
                 if (effects := self.desk.visible(worker)) is None:
                     return self.answer(Reply(Status.UNAVAILABLE))
                 found = [self._object(effect) for effect in effects if effect.payload.effect_type == kind]

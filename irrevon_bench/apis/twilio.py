@@ -1,6 +1,7 @@
 """A C2 destination in the shape of Twilio's Messages API. It takes no key and no client reference."""
 
 import operator
+import re
 from datetime import UTC, datetime
 from email.utils import format_datetime
 from hashlib import sha256
@@ -13,6 +14,7 @@ from irrevon_bench.ports import Payload, Reply, Status
 
 _NEEDED = (("To",), ("From", "MessagingServiceSid"), ("Body", "MediaUrl", "ContentSid"))
 _DAYS = {"DateSent": operator.eq, "DateSent<": operator.le, "DateSent>": operator.ge}
+_DAY = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 
 
 class Twilio(Api):
@@ -42,15 +44,13 @@ class Twilio(Api):
                 return Order(attributed(Payload("message", form, {"account": account}), self.recognise(form)))
             case "GET", ["2010-04-01", "Accounts", account, "Messages", *wanted] if len(wanted) < 2:
                 if wanted:  # whoever has the sid has had the reply, so this does not lag
-                    known = [each for each in self.desk.destination.effects if _sid(each) == wanted[0]]
+                    known = [e for e in _of(account, self.desk.destination.effects) if _sid(e) == wanted[0]]
                     return (
                         HttpResponse(200, self._message(known[0])) if known else _error(404, "No such sid.")
                     )
                 if (effects := self.desk.visible(worker)) is None:
                     return self.answer(Reply(Status.UNAVAILABLE))
-                return self._listing(
-                    [e for e in effects if e.payload.business_ids.get("account") == account], request
-                )
+                return self._listing(_of(account, effects), request)
         return _error(404, f"{request.method} {request.path} is outside the subset that is simulated.")
 
     def answer(self, reply: Reply) -> HttpResponse:
@@ -72,6 +72,8 @@ class Twilio(Api):
             if name in ("To", "From"):
                 effects = [effect for effect in effects if effect.payload.args.get(name) == value]
             elif name in _DAYS:
+                if not _DAY.fullmatch(value[:10]):
+                    return _error(400, f"{name} must begin with YYYY-MM-DD.", 20001)
                 effects = [e for e in effects if _DAYS[name](self._time(e).date().isoformat(), value[:10])]
         shown, following = effects[: int(size)], None
         if len(effects) > len(shown):
@@ -86,6 +88,7 @@ class Twilio(Api):
             "sid": _sid(effect),
             "account_sid": effect.payload.business_ids.get("account"),
             **{name.lower(): form.get(name) for name in ("To", "From", "Body")},
+            "messaging_service_sid": form.get("MessagingServiceSid"),
             "status": "sent" if sent else "queued",
             "error_code": None,
             "date_created": at,
@@ -96,8 +99,13 @@ class Twilio(Api):
         return datetime.fromtimestamp((self.desk.clock.epoch_ms + effect.visible_at_ms) // 1000, UTC)
 
 
+def _of(account: str, effects: list[Effect]) -> list[Effect]:
+    return [effect for effect in effects if effect.payload.business_ids.get("account") == account]
+
+
 def _sid(effect: Effect) -> str:
-    return "SM" + sha256(effect.effect_id.encode()).hexdigest()[:32]
+    prefix = "MM" if effect.payload.args.get("MediaUrl") else "SM"
+    return prefix + sha256(effect.effect_id.encode()).hexdigest()[:32]
 
 
 def _error(status: int, message: str, code: int | None = None) -> HttpResponse:

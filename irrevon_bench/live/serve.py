@@ -1,9 +1,13 @@
 """`serve`: every API on one port, for trying a client by hand. No intent is known, so nothing is scored."""
 
 import asyncio
+import os
 import signal
-from collections.abc import Callable, Iterator
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -16,10 +20,16 @@ from irrevon_bench.drivers.wire import Request
 from irrevon_bench.events import Committed
 from irrevon_bench.live.server import serving
 from irrevon_bench.live.stage import Call, Life
-from irrevon_bench.ports import EffectClass, Status
+from irrevon_bench.ports import EffectClass, Payload, Status
 from irrevon_bench.scenario import SendFault
 
 MAX_EFFECTS = 10_000
+
+
+class _IdempotentPlain(Plain):
+    def recognise(self, fields: Mapping[str, Any]) -> Payload:
+        """No delivery says which fields name the target, so all of them do."""
+        return Payload("unknown", {}, fields)
 
 
 class Server:
@@ -30,17 +40,19 @@ class Server:
         faults: Iterator[tuple[str, SendFault]],
         say: Callable[[str], None],
     ) -> None:
-        self._tier, self._effect_class, self._faults, self._say = tier, effect_class, faults, say
+        self._tier, self._effect_class, self._faults, self._print = tier, effect_class, faults, say
+        self._commits: Counter[str] = Counter()
         self._apis: dict[str, Api] = {}
         self._news = asyncio.Event()
 
     async def run(self, port: int) -> None:
         """Until SIGINT or SIGTERM."""
+        plain = _IdempotentPlain if self._effect_class is EffectClass.IDEMPOTENT else Plain
         async with serving(self._handle, port) as origin:
             self._apis = {
                 "v1": StripeRefunds(_desk("c1", EffectClass.IRREVERSIBLE), origin),
                 "2010-04-01": Twilio(_desk("c2", EffectClass.IRREVERSIBLE), origin),
-                "effects": Plain(_desk(self._tier, self._effect_class), origin),
+                "effects": plain(_desk(self._tier, self._effect_class), origin),
             }
             ticking = asyncio.create_task(self._tick())
             for stop in (signal.SIGINT, signal.SIGTERM):
@@ -49,24 +61,33 @@ class Server:
             with suppress(asyncio.CancelledError):
                 await ticking
 
+    def _say(self, line: str) -> None:
+        try:
+            self._print(line)
+        except BrokenPipeError:  # its reader wanted only the URL; what is buffered must go somewhere too
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+    def _catch_up(self) -> None:
+        for root, api in self._apis.items():
+            api.desk.clock.catch_up()
+            for event in api.desk.log.events:
+                if isinstance(event, Committed):
+                    self._commits[root] += 1
+                    self._say(f"  committed: effect {self._commits[root]} under /{root}")
+            api.desk.log.events.clear()
+
     async def _tick(self) -> None:
         while True:
-            waits_ms = []
-            for api in self._apis.values():
-                clock, events = api.desk.clock, api.desk.log.events
-                clock.catch_up()
-                for event in events:
-                    if isinstance(event, Committed):
-                        self._say(f"  committed: effect {len(api.desk.destination.effects)} at this API")
-                events.clear()
-                waits_ms += [] if clock.next_due_ms is None else [clock.next_due_ms - clock.now_ms + 1]
+            self._catch_up()
+            clocks = [api.desk.clock for api in self._apis.values()]
+            waits_ms = [c.next_due_ms - c.now_ms + 1 for c in clocks if c.next_due_ms is not None]
             self._news.clear()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._news.wait(), min(waits_ms) / 1000 if waits_ms else None)
 
     async def _handle(self, request: HttpRequest, port: int) -> HttpResponse | None:
         api = self._apis.get(request.path.strip("/").partition("/")[0], self._apis["effects"])
-        api.desk.clock.catch_up()
+        self._catch_up()
         self._news.set()
         if not isinstance(routed := api.route(request, 0), Order):
             return routed
