@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from irrevon_bench.apis.mock import FaultyDestination
 
 _DEFAULTS: dict[str, Any] = {
-    "tier": "c1",
+    "tier": None,  # the API's own, or else c1
     "api": "plain",
     "url": "https://destination.test/effects",
     "faults": None,
@@ -42,23 +42,35 @@ def faulty_destination(request: pytest.FixtureRequest) -> Iterator["FaultyDestin
 
 
 def _settings(test: pytest.Item) -> dict[str, Any]:
+    """From the markers of the module, the class and the test; the nearest wins, setting by setting."""
+    from irrevon_bench.errors import InputError
+
+    settings = dict(_DEFAULTS)
+    for marker in reversed(list(test.iter_markers("irrevon"))):
+        settings |= dict(zip(_DEFAULTS, marker.args, strict=False)) | dict(marker.kwargs)
+    try:
+        return _checked(settings)
+    except InputError as error:
+        complaint = f"irrevon: {error}"
+    pytest.fail(complaint, pytrace=False)
+
+
+def _checked(settings: dict[str, Any]) -> dict[str, Any]:
+    from irrevon_bench.apis.catalogue import APIS, api_for
     from irrevon_bench.apis.reply_faults import ALL_FAULTS
     from irrevon_bench.cells import TIERS
-    from irrevon_bench.errors import unknown
+    from irrevon_bench.errors import InputError, unknown
 
-    marker = test.get_closest_marker("irrevon")
-    settings = _DEFAULTS | (
-        dict(zip(_DEFAULTS, marker.args, strict=False)) | dict(marker.kwargs) if marker else {}
-    )
-    if isinstance(settings["faults"], str):
-        settings["faults"] = settings["faults"].replace(",", " ").split()
-    named = (
-        ("setting", settings, _DEFAULTS),
-        ("tier", [settings["tier"]], TIERS),
-        ("fault", settings["faults"] or (), ALL_FAULTS),
-    )
+    api, faults = settings["api"], settings["faults"] or ()
+    tier = settings["tier"] or (api in APIS and APIS[api].tier) or "c1"
+    if isinstance(faults, str):
+        faults = faults.replace(",", " ").split()
+    named = ("setting", settings, _DEFAULTS), ("tier", [tier], TIERS), ("fault", faults, ALL_FAULTS)
     for what, values, choices in named:
         for value in values:
             if value not in choices:
-                pytest.fail(f"irrevon: {unknown(what, value, choices)}", pytrace=False)
-    return settings
+                raise InputError(unknown(what, value, choices))
+    api_for(api, tier)
+    if not settings["url"].startswith(("http://", "https://")):
+        raise InputError(f"url must start with http:// or https://, unlike {settings['url']!r}")
+    return settings | {"tier": tier, "faults": faults}

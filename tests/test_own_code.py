@@ -83,6 +83,51 @@ def run_pytest(folder, source):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, env={"COLUMNS": "200"}).stdout
 
 
+CORNERS = """
+@pytest.mark.irrevon(tier="c2", faults="committed")
+class TestCorners:
+    @pytest.mark.irrevon(url=CHARGES)
+    def test_markers_add_up(self, faulty_destination):
+        charge(httpx, "A-1")
+        faulty_destination.assert_effects(2)
+
+    def test_a_rejected_request_is_shown(self, faulty_destination):
+        httpx.post(faulty_destination.url, data={"a": "form"})
+        with pytest.raises(AssertionError, match="rejected: POST .* 422 .*JSON object"):
+            faulty_destination.assert_effects(1)
+
+    @pytest.mark.irrevon(tier="c1", faults="slow")
+    def test_the_clients_timeout_counts(self, faulty_destination):
+        send = {"url": faulty_destination.url, "json": {}, "headers": {"Idempotency-Key": "k"}}
+        with pytest.raises(httpx.ReadTimeout):
+            httpx.post(**send, timeout=0.01)
+        faulty_destination.assert_effects(1)
+        assert httpx.post(**send).headers["Idempotent-Replayed"] == "true"
+
+    @pytest.mark.irrevon(tier=None, api="twilio", url="https://texts.test")
+    def test_an_api_brings_its_tier(self, faulty_destination):
+        messages = "https://texts.test/2010-04-01/Accounts/AC1/Messages.json"
+        assert httpx.get(messages, auth=("AC1", "x")).json()["messages"] == []
+"""
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ("api='twillio'", "did you mean 'twilio'"),
+        ("'c1', 'twilio'", "is tier c2"),
+        ("url='/a'", "must start"),
+    ],
+)
+def test_a_bad_marker_is_named_with_no_traceback(tmp_path, setting, words):
+    output = run_pytest(
+        tmp_path, f"import pytest\n@pytest.mark.irrevon({setting})\ndef test_it(faulty_destination): ...\n"
+    )
+    assert re.search(f"irrevon: .*{words}", output)
+    assert "InputError" not in output
+
+
 def test_the_plugin_passes_right_code_and_shows_why_wrong_code_fails(tmp_path):
     right = (EXAMPLES / "test_checkout.py").read_text()
     wrong = (
@@ -92,7 +137,8 @@ def test_the_plugin_passes_right_code_and_shows_why_wrong_code_fails(tmp_path):
     )
     wrong = wrong.replace(', headers={"Idempotency-Key": order}', "").replace("sleep(settle_s)", "pass")
     idle = "\ndef test_idle(faulty_destination):\n    faulty_destination.assert_effects(0)\n"
-    output = run_pytest(tmp_path, right + wrong + idle)
+    output = run_pytest(tmp_path, right + wrong + idle + CORNERS)
+    assert len(re.findall(r"^PASSED \S+::TestCorners::", output, re.MULTILINE)) == 4, output
     failed = set(re.findall(r"^FAILED \S+::(\S+)", output, re.MULTILINE))
     assert len(re.findall(r"^PASSED \S+::test_(charge|buy_label)\[", output, re.MULTILINE)) == 14
     assert {name for name in failed if "charge" in name} == {

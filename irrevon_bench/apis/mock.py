@@ -1,5 +1,6 @@
 """A faulty destination inside the process, behind respx. The pytest plugin hands it to tests."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,6 +44,7 @@ class FaultyDestination:
         self._desk = Desk(trial, profile, EffectClass.IRREVERSIBLE, trials.WORLD.timeout_ms)
         self._api = api_for(api, tier)(self._desk, url)
         self._lock = threading.Lock()
+        self._rejected: list[str] = []
 
     @property
     def effects(self) -> list[dict[str, object]]:
@@ -62,16 +64,16 @@ class FaultyDestination:
         __tracebackhide__ = True
         effects, events = self.effects, self._desk.log.events
         if not any(isinstance(event, FaultFired) for event in events):
-            raise AssertionError(
-                f"cannot tell: nothing was sent to {self.url}, so {self.fault!r} never fired"
-            )
+            doubt = f"cannot tell: no valid send reached {self.url}, so {self.fault!r} never fired"
+            raise AssertionError("\n".join([doubt, *self._rejected]))
         if len(effects) != expected:
             surplus = [
                 (effect.effect_id, "duplicate") for effect in self._desk.destination.effects[expected:]
             ]
             lines = [f"{len(effects)} effects under the fault {self.fault!r}, not {expected}"]
             lines += timeline.as_text(timeline.steps(events, surplus))
-            raise AssertionError("\n".join([*lines, *(f"effect: {effect}" for effect in effects)]))
+            lines += [f"effect: {effect}" for effect in effects]
+            raise AssertionError("\n".join([*lines, *self._rejected]))
 
     @contextmanager
     def _mounted(self) -> Iterator[None]:
@@ -93,6 +95,8 @@ class FaultyDestination:
             routed = self._api.route(request, 0)
             response = self._send(routed, sent) if isinstance(routed, Order) else routed
         content = b"" if response.json is None else msgspec.json.encode(response.json)
+        if not isinstance(routed, Order) and response.status >= httpx.codes.BAD_REQUEST:
+            self._rejected.append(f"rejected: {sent.method} {sent.url}: {response.status} {content.decode()}")
         content = content.replace(f"{self.url}{PATH}?".encode(), f"{self.url}?".encode())
         return httpx.Response(
             response.status, content=content, headers={"Content-Type": "application/json", **response.headers}
@@ -101,8 +105,10 @@ class FaultyDestination:
     def _send(self, order: Order, sent: httpx.Request) -> HttpResponse:
         client, clock = _Client(), self._desk.clock
         self._desk.wire.send(Request(client, *order))
-        while client.reply is None:
-            clock.skip_to(clock.next_due_ms or 0)
-        if client.reply.status is Status.NO_REPLY:
+        patience_s = sent.extensions.get("timeout", {}).get("read")
+        deadline_ms = math.inf if patience_s is None else clock.now_ms + int(1000 * patience_s)
+        while client.reply is None and clock.now_ms < deadline_ms:
+            clock.skip_to(int(min(clock.next_due_ms or 0, deadline_ms)))
+        if client.reply is None or client.reply.status is Status.NO_REPLY:
             raise httpx.ReadTimeout("no reply", request=sent)
         return self._api.answer(client.reply)
