@@ -136,6 +136,7 @@ def test_an_unruly_worker_is_bounded_and_reported(code, said, tmp_path):
     )
     assert (done.returncode, done.stderr) == (3, "")
     assert said in " ".join(done.stdout.split())
+    assert ("flush stdout" in done.stdout) == ("sleep" in code)
     assert "\x1b" not in done.stdout
     assert len(done.stdout) < 4000
     assert ElementTree.parse(tmp_path / "j.xml").getroot().get("errors") == "1"
@@ -203,6 +204,12 @@ def test_no_worker_outlives_a_command_that_is_stopped(tmp_path, stop):
 )
 def test_bad_usage_is_one_line(flags, words):
     assert_refused(cli("check", *flags), words)
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize(("typed", "hint"), [("naive.py", "interpreter first"), ("sh naive.sh", "separate")])
+def test_a_command_that_is_nearly_right_gets_a_hint(typed, hint):
+    assert_refused(cli("check", "--tier", "c2", "--", typed, cwd=WORKERS), hint)
 
 
 @pytest.mark.ci

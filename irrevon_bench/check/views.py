@@ -6,12 +6,17 @@ from typing import Any
 from xml.etree import ElementTree
 
 from irrevon_bench.check.result import Case, Check
+from irrevon_bench.events import Stopped, StopReason
 from irrevon_bench.explain import timeline
 from irrevon_bench.report.evidence import statement
 from irrevon_bench.report.text import paragraph, printable, table
 
 RESULTS = {0: "clean", 1: "failed", 3: "cannot tell"}
 UNAVOIDABLE = "No client can be clean under this fault on this tier."
+_SILENCE_HINT = (
+    "Hint: Read one line at a time, since stdin stays open, and flush stdout after each answer. "
+    "If the worker is only slow, raise --timeout."
+)
 
 
 def by_fault(check: Check) -> dict[str, list[Case]]:
@@ -74,6 +79,8 @@ def as_text(check: Check) -> str:
         parts.append([f"The first failure, {first.name}:", *timeline.as_text(drawn(first))])
     failures = Counter(failure for case in check.cases for failure in case.failures)
     notes = [f"The worker {failure} ({count}x)." for failure, count in failures.items()]
+    if any(isinstance(e, Stopped) and e.reason is StopReason.HUNG for c in check.cases for e in c.history):
+        notes += paragraph(_SILENCE_HINT)
     if strays := sum(case.strays for case in check.cases):
         notes.append(f"Processes that left the worker's group, and were killed: {strays}.")
     if troubled := next((case for case in check.cases if (case.failures or case.doubt) and case.log), None):

@@ -47,7 +47,10 @@ class WorkerProcess(asyncio.SubprocessProtocol):
         try:
             _, process = await loop.subprocess_exec(cls, *command, env=environment, start_new_session=True)
         except OSError as error:
-            raise InputError(f"cannot start {command[0]!r}: {error.strerror}") from None
+            hint = "; give the program and its arguments as separate words" * (" " in command[0])
+            if "/" not in command[0] and os.access(command[0], os.F_OK):
+                hint = f"; put its interpreter first, or write ./{command[0]}"
+            raise InputError(f"cannot start {command[0]!r}: {error.strerror}{hint}") from None
         return process
 
     async def ready(self) -> None:
