@@ -225,6 +225,17 @@ def test_the_workers_to_copy(program, suffix, tier):
 
 
 @pytest.mark.ci
+@pytest.mark.parametrize(("waits", "duplicates"), [(False, 1), (True, 0)])
+def test_a_lookup_that_finds_by_luck_is_tried_again_with_a_later_commit(waits, duplicates):
+    """With no key, both dawdle until the usual late commit shows. Only one waits if it has found nothing."""
+    wait = 'time.sleep(destination["settle_ms"] / 1000)'
+    *program, source = edited(wait, "time.sleep(0.2)" + f'; exists(delivery["url"]) or {wait}' * waits)
+    worker = [*program, source.replace(", key=operation", "")]
+    code, result = check(worker, tier="c1", faults="response-lost/commits-late")
+    assert (code, counts(result)) == (duplicates, (duplicates, 0, 0))
+
+
+@pytest.mark.ci
 def test_broken_premises_can_be_checked_too():
     faults = "replan,duplicate-delivery,foreign-effect,lookup-outage,zombie-worker"
     _, result = check(RIGHT, faults=faults)

@@ -79,6 +79,11 @@ class Session:
                     cases[index] = await self._play(task, task.build(patience), yard)
                     if cases[index].doubt != _NEVER_FIRED or task.build(1) == task.build(2):
                         break
+                if not cases[index].violations and trials.looked_by_luck(task.choice, cases[index].history):
+                    trial, profile = trials.with_later_send(task.build(1), task.profile)
+                    declaration = profile.declare(task.declaration.tier, task.declaration.effect_class)
+                    later = task._replace(profile=profile, declaration=declaration)
+                    cases[index] = await self._play(later, trial, yard)
                 progress(len(cases))
 
         await asyncio.gather(*(work() for _ in range(self.jobs)))
