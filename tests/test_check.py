@@ -254,9 +254,12 @@ def test_results_are_steady_on_a_busy_machine():
     faults = "response-lost/commits-late,retry-storm/overlap,stale-authorization/expires-in-outage"
     try:
         right, naive = (check(w, "--trials", 20, "--jobs", 8, faults=faults)[1] for w in (RIGHT, NAIVE))
+        hasty = edited('time.sleep(destination["settle_ms"] / 1000)', "pass")
+        late = check(hasty, "--trials", 20, faults="response-lost/commits-late,crash-after-effect/in-flight")
     finally:
         for hog in hogs:
             hog.kill()
             hog.wait()
     assert (right["result"], right["trials"]) == ("clean", 60)
+    assert counts(late[1]) == (40, 0, 0)
     assert all(case["violations"] for fault in naive["faults"].values() for case in fault["cases"])
