@@ -15,6 +15,11 @@ PAGES = [
     # These need ssh-keygen and age-keygen.
     pytest.param("docs/study.md", marks=pytest.mark.ci),
     pytest.param("docs/sceptic.md", marks=pytest.mark.ci),
+    # These take some seconds each.
+    *(
+        pytest.param(f"docs/{n}.md", marks=pytest.mark.ci)
+        for n in ("arms", "check", "live", "pytest", "serve")
+    ),
 ]
 
 
