@@ -136,6 +136,7 @@ def test_an_unruly_worker_is_bounded_and_reported(code, said, tmp_path):
     )
     assert (done.returncode, done.stderr) == (3, "")
     assert said in " ".join(done.stdout.split())
+    assert ("flush stdout" in done.stdout) == ("sleep" in code)
     assert "\x1b" not in done.stdout
     assert len(done.stdout) < 4000
     assert ElementTree.parse(tmp_path / "j.xml").getroot().get("errors") == "1"
@@ -206,6 +207,12 @@ def test_bad_usage_is_one_line(flags, words):
 
 
 @pytest.mark.ci
+@pytest.mark.parametrize(("typed", "hint"), [("naive.py", "interpreter first"), ("sh naive.sh", "separate")])
+def test_a_command_that_is_nearly_right_gets_a_hint(typed, hint):
+    assert_refused(cli("check", "--tier", "c2", "--", typed, cwd=WORKERS), hint)
+
+
+@pytest.mark.ci
 @pytest.mark.parametrize(
     ("program", "suffix", "tier"), [("node", "mjs", "c1"), ("sh", "sh", "c2"), (sys.executable, "py", "c1")]
 )
@@ -215,6 +222,17 @@ def test_the_workers_to_copy(program, suffix, tier):
     code, result = check([program, WORKERS / f"naive.{suffix}"], tier=tier, faults=None)
     assert code == 1
     assert min(counts(result)[:2]) > 0
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize(("waits", "duplicates"), [(False, 1), (True, 0)])
+def test_a_lookup_that_finds_by_luck_is_tried_again_with_a_later_commit(waits, duplicates):
+    """With no key, both dawdle until the usual late commit shows. Only one waits if it has found nothing."""
+    wait = 'time.sleep(destination["settle_ms"] / 1000)'
+    *program, source = edited(wait, "time.sleep(0.2)" + f'; exists(delivery["url"]) or {wait}' * waits)
+    worker = [*program, source.replace(", key=operation", "")]
+    code, result = check(worker, tier="c1", faults="response-lost/commits-late")
+    assert (code, counts(result)) == (duplicates, (duplicates, 0, 0))
 
 
 @pytest.mark.ci
@@ -236,9 +254,12 @@ def test_results_are_steady_on_a_busy_machine():
     faults = "response-lost/commits-late,retry-storm/overlap,stale-authorization/expires-in-outage"
     try:
         right, naive = (check(w, "--trials", 20, "--jobs", 8, faults=faults)[1] for w in (RIGHT, NAIVE))
+        hasty = edited('time.sleep(destination["settle_ms"] / 1000)', "pass")
+        late = check(hasty, "--trials", 20, faults="response-lost/commits-late,crash-after-effect/in-flight")
     finally:
         for hog in hogs:
             hog.kill()
             hog.wait()
     assert (right["result"], right["trials"]) == ("clean", 60)
+    assert counts(late[1]) == (40, 0, 0)
     assert all(case["violations"] for fault in naive["faults"].values() for case in fault["cases"])
