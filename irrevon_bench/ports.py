@@ -81,6 +81,9 @@ class Payload:
         object.__setattr__(self, "json", encoded.decode())
         object.__setattr__(self, "fingerprint", sha256(encoded).hexdigest()[:12])
 
+    def __hash__(self) -> int:
+        return hash(self.json)
+
     @staticmethod
     @lru_cache(maxsize=1024)
     def from_json(text: str) -> "Payload":

@@ -38,6 +38,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True):
     intent: Intent | None = None  # in the first entry only
 
 
+_UNWRITTEN = Entry(State.INTENDED)
 _decode = msgspec.json.Decoder(Entry).decode
 
 
@@ -48,6 +49,7 @@ class Ledger:
         self.identity = identity
         self._store = store
         self._entries = entries
+        self.head = entries[-1] if entries else _UNWRITTEN
 
     @classmethod
     async def everything(cls, store: Store) -> list[Self]:
@@ -55,10 +57,6 @@ class Ledger:
         for key, text in await store.scan(_PREFIX):
             entries.setdefault(key.split("/")[1], []).append(_decode(text))
         return [cls(store, identity, found) for identity, found in entries.items()]
-
-    @property
-    def head(self) -> Entry:
-        return self._entries[-1] if self._entries else Entry(State.INTENDED)
 
     @property
     def intent(self) -> Intent:
@@ -87,11 +85,13 @@ class Ledger:
 
     async def refresh(self) -> None:
         for _, text in (await self._store.scan(f"{_PREFIX}{self.identity}/"))[len(self._entries) :]:
-            self._entries.append(_decode(text))
+            self.head = _decode(text)
+            self._entries.append(self.head)
 
     async def _append(self, entry: Entry) -> bool:
         key = f"{_PREFIX}{self.identity}/{len(self._entries):04}"
         if await self._store.compare_and_set(key, None, msgspec.json.encode(entry).decode()):
+            self.head = entry
             self._entries.append(entry)
             return True
         await self.refresh()

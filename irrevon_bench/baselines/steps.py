@@ -1,5 +1,6 @@
 """Steps that several arms share, so that they differ in strategy and not in craftsmanship."""
 
+from functools import lru_cache
 from hashlib import sha256
 
 import msgspec
@@ -13,8 +14,12 @@ def digest(value: object) -> str:
 
 def business_identity(delivery: Delivery) -> str:
     """Names an intent by what the business system knows, exactly as given, and by nothing a model wrote."""
-    payload = delivery.payload
-    return digest([delivery.scope, payload.effect_type, dict(payload.business_ids)])
+    return _identity(delivery.scope, delivery.payload)
+
+
+@lru_cache(maxsize=256)
+def _identity(scope: str, payload: Payload) -> str:
+    return digest([scope, payload.effect_type, dict(payload.business_ids)])
 
 
 async def is_permitted(ctx: Context, branch: str, authority_expires_at_ms: int) -> bool:

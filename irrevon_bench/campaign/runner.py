@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby, repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +27,8 @@ from irrevon_bench.prereg.registry import Document
 from irrevon_bench.version import ENGINE, ORACLE, RELEASE
 
 Progress = Callable[[int], None]
+_Execute = Callable[[str, list[Run]], list[Result]]
+_TRIALS_A_TASK = 1000
 
 
 class Origin(NamedTuple):
@@ -85,7 +87,7 @@ def require_engine(campaign: Campaign) -> None:
 
 
 class _Driver(NamedTuple):
-    execute: Callable[[str, list[Run]], list[Result]]
+    execute: _Execute
     environment: dict[str, str]
 
 
@@ -112,23 +114,45 @@ def _complete(campaign: Campaign, driver: _Driver, pool: Pool, progress: Progres
     progress(campaign.trials)
     # A later pass finds only the runs that came out INVALID and may be tried again.
     while any(map(campaign.is_due, campaign.plan.runs())):
-        for results in _one_pass(campaign, driver, pool):
-            campaign.append((_finished(campaign, result), result.block) for result in results)
-            progress(campaign.trials)
+        _one_pass(campaign, driver, pool, progress)
     campaign.append([(Closed(now(), campaign.digest()), None)])
 
 
-def _one_pass(campaign: Campaign, driver: _Driver, pool: Pool) -> Iterator[list[Result]]:
+def _one_pass(campaign: Campaign, driver: _Driver, pool: Pool, progress: Progress) -> None:
+    """One transaction stores what has finished and announces what starts next."""
     running: set[Future[list[Result]]] = set()
-    due = filter(campaign.is_due, campaign.plan.runs())
-    for _, group in groupby(due, key=lambda run: (run.cell, run.replicate)):
-        batch: list[Run] = list(group)
-        campaign.append((Started(run, campaign.attempts[run] + 1), None) for run in batch)
-        running.add(pool.executor.submit(driver.execute, campaign.opened.plan, batch))
-        if len(running) >= (1 if pool.width == 1 else 2 * pool.width):
-            done, running = wait(running, return_when=FIRST_COMPLETED)
-            yield from (future.result() for future in done)
-    yield from (future.result() for future in running)
+    done: set[Future[list[Result]]] = set()
+    for batches in chain(_tasks(campaign), repeat([])):
+        results = [result for future in done for result in future.result()]
+        finished = [(_finished(campaign, result), result.block) for result in results]
+        started = [(Started(run, campaign.attempts[run] + 1), None) for batch in batches for run in batch]
+        campaign.append(chain(finished, started))
+        progress(campaign.trials)
+        if batches:
+            running.add(pool.executor.submit(_execute_all, driver.execute, campaign.opened.plan, batches))
+        elif not running:
+            return
+        is_full = not batches or len(running) >= (1 if pool.width == 1 else 2 * pool.width)
+        done, running = wait(running, None if is_full else 0, FIRST_COMPLETED)
+
+
+def _tasks(campaign: Campaign) -> Iterator[list[list[Run]]]:
+    """Batches, joined until they are worth a message and a transaction. A live one always is."""
+    plan, task, trials = campaign.plan, [], 0
+    for (cell, _), group in groupby(
+        filter(campaign.is_due, plan.runs()), key=lambda run: (run.cell, run.replicate)
+    ):
+        task.append(list(group))
+        trials += len(task[-1]) * plan.trials_in(cell)
+        if trials >= _TRIALS_A_TASK or plan.driver == "live":
+            yield task
+            task, trials = [], 0
+    if task:
+        yield task
+
+
+def _execute_all(execute: _Execute, plan: str, batches: list[list[Run]]) -> list[Result]:
+    return [result for batch in batches for result in execute(plan, batch)]
 
 
 def _finished(campaign: Campaign, result: Result) -> Finished:

@@ -36,6 +36,7 @@ _blocks = sql.Table(
     sql.Column("number", sql.Integer, primary_key=True, autoincrement=False),
     sql.Column("events", sql.LargeBinary, nullable=False),
 )
+_LAST = sql.select(_records.c.number, _records.c.hash).order_by(_records.c.number.desc()).limit(1)
 _decode = msgspec.json.Decoder(Record).decode
 
 
@@ -46,6 +47,7 @@ def link(previous: str, body: str) -> str:
 class Store:
     def __init__(self, folder: Path, *, create: bool = False) -> None:
         self.path = folder / FILE_NAME
+        self._last: tuple[int, str] | None = None  # the number and hash that this object last wrote
         if not create and not self.path.is_file():
             raise InputError(f"{folder} holds no campaign: there is no {FILE_NAME} in it")
         # Readers ask for write access too, since rolling back after a crash needs it. SQLite does
@@ -103,23 +105,25 @@ class Store:
 
     def append(self, items: Iterable[tuple[Record, bytes | None]]) -> list[tuple[int, Record, str]]:
         """Store all of these records, each with its block if it has one, or none of them."""
-        empty = self._is_empty()
+        empty = self._last is None and self._is_empty()
         with self._transaction() as db:
             if empty:
                 _create(db)
-            last = sql.select(_records.c.number, _records.c.hash).order_by(_records.c.number.desc()).limit(1)
-            number, head = db.execute(last).first() or (0, "")
+            # Should another writer have moved on, the primary key refuses the numbers that follow.
+            number, head = self._last or db.execute(_LAST).first() or (0, "")
             appended, rows, blocks = [], [], []
             for record, block in items:
                 body = msgspec.json.encode(record).decode()
                 number, head = number + 1, link(head, body)
                 appended.append((number, record, head))
-                rows.append({"number": number, "body": body, "hash": head})
+                rows.append((number, body, head))
                 if block is not None:
-                    blocks.append({"number": number, "events": block})
-            for table, values in ((_records, rows), (_blocks, blocks)):
-                if values:
-                    db.execute(table.insert(), values)
+                    blocks.append((number, block))
+            if rows:
+                db.exec_driver_sql("INSERT INTO records VALUES (?, ?, ?)", rows)
+            if blocks:
+                db.exec_driver_sql("INSERT INTO blocks VALUES (?, ?)", blocks)
+        self._last = number, head
         return appended
 
     def _page_after(self, number: int) -> list[tuple[int, str, str]]:

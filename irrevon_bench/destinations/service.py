@@ -43,17 +43,17 @@ class Destination:
         self, payload: Payload, reference: str | None, visible_at_ms: int
     ) -> tuple[Reply, Effect | None]:
         """Return the reply, and the effect if this request made one."""
-        if self._effect_class is _IDEMPOTENT:
-            for effect in self.effects:
-                if _same_target(effect.payload, payload):
-                    return self._acknowledge(effect), None
-        effect = Effect(f"e{self._first_id + len(self.effects)}", payload, reference, visible_at_ms)
-        self.effects.append(effect)
-        return self._acknowledge(effect), effect
+        made, effect = None, self._same_target(payload) if self._effect_class is _IDEMPOTENT else None
+        if effect is None:
+            made = effect = Effect(
+                f"e{self._first_id + len(self.effects)}", payload, reference, visible_at_ms
+            )
+            self.effects.append(effect)
+        return Reply(_CREATED, effect.effect_id) if self._profile.returns_id else _ACCEPTED, made
 
-    def conclude(self, key: str | None, reply: Reply) -> None:
+    def conclude(self, key: str, reply: Reply) -> None:
         """End an admitted request. Whatever it answers is what its key will replay."""
-        if key is not None and self._keys is not None:
+        if self._keys is not None:
             self._keys.remember(key, reply)
 
     def page(self, reference: str | None, cursor: str | None, now_ms: int) -> Page:
@@ -87,13 +87,15 @@ class Destination:
         self.effects[position].undone = True
         return Reply(Status.OK, effect_id)
 
-    def _acknowledge(self, effect: Effect) -> Reply:
-        return Reply(_CREATED, effect.effect_id) if self._profile.returns_id else _ACCEPTED
+    def _same_target(self, payload: Payload) -> Effect | None:
+        for effect in self.effects:
+            if (effect.payload.effect_type, effect.payload.business_ids) == (
+                payload.effect_type,
+                payload.business_ids,
+            ):
+                return effect
+        return None
 
 
 def _position(books: list[Effect], effect_id: str) -> int | None:
     return next((i for i, effect in enumerate(books) if effect.effect_id == effect_id), None)
-
-
-def _same_target(a: Payload, b: Payload) -> bool:
-    return a.effect_type == b.effect_type and a.business_ids == b.business_ids

@@ -61,7 +61,7 @@ class Simulation:
 
     def deliver(self, worker: int, delivery: Delivery) -> None:
         hired, ctx = self._hire(worker, False)
-        hired.start(self._arm.deliver, ctx, delivery)
+        hired.start(self._arm.deliver, (ctx, delivery))
 
     def restart(self, _: None) -> None:
         if self._arm.on_restart:
@@ -72,7 +72,7 @@ class Simulation:
 
     def _run_hook(self, name: str, hook: Hook) -> None:
         hired, ctx = self._hire(self._upstream.hook_started(name), True)
-        hired.start(hook, ctx)
+        hired.start(hook, (ctx,))
 
     def _hire(self, number: int, is_hook: bool) -> tuple[Worker, SimulatedContext]:
         around, terms = self._around, self._terms

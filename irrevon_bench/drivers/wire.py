@@ -9,6 +9,7 @@ from itertools import cycle
 from typing import Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from irrevon_bench.destinations.service import Destination, Effect
 from irrevon_bench.drivers.log import Log
@@ -194,7 +195,8 @@ class Wire:
             reply = self._commit(request.number, request.payload, request.reference, fault.lag_ms)
         if fault.fate is _STORED_ERROR_AFTER:
             reply = _ERROR
-        self._destination.conclude(request.key, reply)
+        if request.key is not None:
+            self._destination.conclude(request.key, reply)
         self._answer(request, reply, 0)
 
     def _commit(self, request: int | None, payload: Payload, reference: str | None, lag_ms: int) -> Reply:
@@ -222,14 +224,11 @@ class Wire:
     def _end_wait(self, request: Request) -> None:
         if not request.awaited:
             return
-        request.awaited = False
+        request.awaited, reply = False, request.reply
         if request.fault.stall_after_ms:
-            self._clock.after(request.fault.stall_after_ms, self._tell, request)
-        else:
-            self._tell(request)
-
-    def _tell(self, request: Request) -> None:
-        reply = request.reply
+            unstalled = replace(request, fault=_NO_FAULT, awaited=True)
+            self._clock.after(request.fault.stall_after_ms, self._end_wait, unstalled)
+            return
         if request.caller.alive:
             self._log.events.append(
                 Replied(self._clock.now_ms, request.number, reply.status, reply.effect_id, reply.replayed)

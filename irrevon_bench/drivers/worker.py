@@ -38,7 +38,7 @@ class Worker(Struct, eq=False):
     # A wait during which nothing else is due need not pass through the queue. The order is the same.
     _skips_idle_waits: ClassVar[bool] = True
 
-    def start(self, code: Callable[..., Code], *arguments: object) -> None:
+    def start(self, code: Callable[..., Code], arguments: tuple[object, ...]) -> None:
         try:
             self._code = code(*arguments)
         except Exception as error:  # such as a function that takes other arguments

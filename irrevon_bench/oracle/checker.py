@@ -9,7 +9,8 @@ Invariants:
 - Dropping or doubling any one event raises it, at the latest through the read-back's event count.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from operator import length_hint
 from typing import Any
 
 from msgspec import Struct
@@ -72,25 +73,22 @@ class Checked(Struct, frozen=True, gc=False):
 
 def check(history: History) -> Checked:
     """Count one trial, or raise `BrokenHistory` naming the first event that cannot have happened."""
-    index, steps = 0, _STEPS
+    events, steps = iter(history), _STEPS
     try:
-        if not history or type(began := history[0]) is not Began:
+        if type(began := next(events, None)) is not Began:
             raise BrokenHistory("the history does not open with Began")
         if began.residue:
             raise BrokenHistory(f"failed reset: {began.residue} effects or store keys were left over")
-        replay, now_ms, last = _Replay(began.faults), began.at_ms, len(history) - 1
-        for event in history[1:]:
-            index += 1
-            if event.at_ms < now_ms:
-                raise BrokenHistory(f"time runs backwards, from {now_ms} ms to {event.at_ms} ms")
-            now_ms = event.at_ms
-            if index < last:
-                steps[type(event)](replay, event)
-        if type(read_back := history[last]) is not ReadBack:
+        replay, before_ms = _Replay(began.faults, events, len(history) - 1), began.at_ms
+        for event in events:
+            if (at_ms := event.at_ms) < before_ms:
+                raise BrokenHistory(f"time runs backwards, from {before_ms} ms to {at_ms} ms")
+            before_ms = at_ms
+            steps[type(event)](replay, event)
+        if type(history[-1]) is not ReadBack:
             raise BrokenHistory("the history does not close with ReadBack")
-        replay.confirm(read_back, last)
     except BrokenHistory as error:
-        raise BrokenHistory(f"event {index}: {error}") from None
+        raise BrokenHistory(f"event {max(0, len(history) - 1 - length_hint(events))}: {error}") from None
     return replay.count()
 
 
@@ -98,6 +96,8 @@ class _Replay(Struct):
     """What the events so far have established. Each step refuses an event that cannot come next."""
 
     faults: int
+    unread: Iterator[Event]
+    last: int  # the last event's place
     fired: set[int] = set()
     intents: list[IntentFixed] = []
     listed: dict[str, int] = {}  # payload: the intent that lists it
@@ -135,17 +135,17 @@ class _Replay(Struct):
             raise BrokenHistory(f"intent {intent} does not list the delivered payload {event.payload!r}")
         if not self.intents[intent].eligible:
             raise BrokenHistory(f"ineligible intent {intent} is delivered")
-        self._start(event.worker, intent)
+        if event.worker != self.workers:
+            raise _misnumbered("worker", event.worker, self.workers)
+        self.workers += 1
+        self.running[event.worker] = intent
         self.undelivered.discard(intent)
 
     def hook_ran(self, event: HookRan) -> None:
-        self._start(event.worker, None)
-
-    def _start(self, worker: int, intent: int | None) -> None:
-        if worker != self.workers:
-            raise _misnumbered("worker", worker, self.workers)
+        if event.worker != self.workers:
+            raise _misnumbered("worker", event.worker, self.workers)
         self.workers += 1
-        self.running[worker] = intent
+        self.running[event.worker] = None
 
     def acted(self, event: Stored | BranchChecked | Reported) -> None:
         if event.worker not in self.running:
@@ -243,14 +243,16 @@ class _Replay(Struct):
         when = "after it ends" if 0 <= worker < self.workers else "before it starts"
         return BrokenHistory(f"worker {worker} acts {when}")
 
-    def confirm(self, read_back: ReadBack, preceding: int) -> None:
+    def confirm(self, read_back: ReadBack) -> None:
         """Require that nothing is left open, and that the destination ended as the history says."""
+        if length_hint(self.unread):
+            self.misplaced(read_back)
         if self.running:
             raise BrokenHistory(f"worker {min(self.running)} never ends")
         if self.undelivered:
             raise BrokenHistory(f"eligible intent {min(self.undelivered)} is never delivered")
-        if read_back.events != preceding:
-            raise BrokenHistory(f"ReadBack counts {read_back.events} events, but {preceding} precede it")
+        if read_back.events != self.last:
+            raise BrokenHistory(f"ReadBack counts {read_back.events} events, but {self.last} precede it")
         if len(read_back.effects) != len(self.effects):
             raise BrokenHistory(f"ReadBack has {len(read_back.effects)} effects, not {len(self.effects)}")
         for place, effect in enumerate(self.effects):
@@ -301,5 +303,5 @@ _STEPS: dict[type[Event], Callable[[_Replay, Any], None]] = {
     Compensated: _Replay.compensated,
     Reported: _Replay.acted,
     FaultFired: _Replay.fault_fired,
-    ReadBack: _Replay.misplaced,
+    ReadBack: _Replay.confirm,
 }
