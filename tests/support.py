@@ -30,7 +30,7 @@ def assert_refused(done, *words, code=2):
     assert done.returncode == code, done.stderr
     assert len(done.stderr.splitlines()) == 1, done.stderr
     for word in words:
-        assert word in done.stderr
+        assert word in done.stderr, done.stderr
 
 
 def play(arm, trial, cell="c2/irreversible/response-lost", plan=Plan()):  # noqa: B008

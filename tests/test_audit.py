@@ -169,15 +169,15 @@ def change_the_frozen_threshold_too(records):
 
 # What `verify` says of the plain edit, and of the same with every hash recomputed.
 CHEATS = {
-    edit_a_count: ("record 9 breaks", f"{VICTIM}, attempt 1: duplicates is stored as 40"),
-    edit_an_event: ("record 9 breaks", f"{VICTIM}, attempt 1 is marked valid, but trial 0"),
-    relabel_an_arm: ("record 7 breaks", f"R in {CELL}, seed 1 belong to another run"),
-    copy_a_run: ("record 9 breaks", f"{VICTIM} belong to another run"),
-    copy_a_run_under_its_new_name: ("record 9 breaks", f"other intents than {VICTIM}"),
-    copy_a_seed_for_every_arm: ("record 9 breaks", f"the very events of {VICTIM}"),
-    delete_a_run: ("record 7 has been deleted", f"{VICTIM} is planned, and has no result"),
+    edit_a_count: ("record 15 breaks", f"{VICTIM}, attempt 1: duplicates is stored as 40"),
+    edit_an_event: ("record 15 breaks", f"{VICTIM}, attempt 1 is marked valid, but trial 0"),
+    relabel_an_arm: ("record 5 breaks", f"R in {CELL}, seed 1 belong to another run"),
+    copy_a_run: ("record 15 breaks", f"{VICTIM} belong to another run"),
+    copy_a_run_under_its_new_name: ("record 15 breaks", f"other intents than {VICTIM}"),
+    copy_a_seed_for_every_arm: ("record 15 breaks", f"the very events of {VICTIM}"),
+    delete_a_run: ("record 5 has been deleted", f"{VICTIM} is planned, and has no result"),
     delete_an_invalid_attempt: ("record 3 has been deleted", "seed 0, attempt 2): attempt 1 is missing"),
-    call_a_good_run_invalid: ("record 5 breaks", "seed 0, attempt 1 is marked INVALID"),
+    call_a_good_run_invalid: ("record 13 breaks", "seed 0, attempt 1 is marked INVALID"),
     cut_the_tail: ("no closing record after record 22",) * 2,
     change_a_threshold: ("record 1 breaks", "analysis.margin: 0.01 against 0.05"),
     leave_a_threshold_to_its_default: ("record 1 breaks", "analysis.margin: 0.01 against null"),
@@ -328,7 +328,7 @@ def test_a_campaign_of_an_earlier_release_can_still_be_read(pilot):
 def test_a_later_oracle_does_not_call_an_older_campaign_forged(published, monkeypatch):
     monkeypatch.setattr(rescore, "ORACLE", ORACLE + 1)
     assert_refused(call("verify", published), "hold, but oracle", "install irrevon-bench", code=3)
-    tamper(published, "DELETE FROM blocks WHERE number = 9")
+    tamper(published, "DELETE FROM blocks WHERE number = 15")
     assert_refused(call("verify", published), VICTIM, "missing", code=1)
 
 

@@ -70,7 +70,7 @@ def under_way(folder, runs=24):
 def test_the_same_plan_gives_the_same_events_within_an_engine_version(tmp_path):
     api.run(api.load_plan(seeds=1, trials=5, confirmatory_trials=5), tmp_path)
     with open_campaign(tmp_path) as campaign:
-        hashes = "".join(campaign.valid[run] for run in sorted(campaign.valid))
+        hashes = "".join(campaign.result(number).events for _, number in campaign.valid.items())
     assert sha256(hashes.encode()).hexdigest() == PINNED[ENGINE]
 
 
@@ -107,10 +107,10 @@ def test_a_second_process_is_refused(tmp_path):
 
 
 def test_a_full_disk_is_one_line_and_harms_nothing(tmp_path, digest):
-    def allow_300_kb():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+    def allow_700_kb():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (700_000, 700_000))
 
-    assert_refused(cli("run", *FLAGS, "--out", tmp_path, preexec_fn=allow_300_kb), "campaign.sqlite", "disk")
+    assert_refused(cli("run", *FLAGS, "--out", tmp_path, preexec_fn=allow_700_kb), "campaign.sqlite", "disk")
     assert valid_runs(tmp_path) > 0
     assert finish(tmp_path)["digest"] == digest
 
@@ -136,7 +136,8 @@ def miscount(monkeypatch, times):
 
     def sometimes_wrong(history):
         checked = check(history)
-        return checked if next(calls, None) is None else msgspec.structs.replace(checked, lost=7)
+        wrong = history[0].trial == 0 and next(calls, None) is not None
+        return msgspec.structs.replace(checked, lost=7) if wrong else checked
 
     monkeypatch.setattr(judge, "check", sometimes_wrong)
 

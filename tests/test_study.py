@@ -248,7 +248,7 @@ def test_an_interrupted_confirmatory_run_resumes_in_its_own_folder(lab, monkeypa
     lab.edit(*MARGIN)
     refused(lab, lab.confirm, "restore it", "nothing can be amended", code=1)
     lab.edit(*reversed(MARGIN))
-    assert result(lab.confirm())["invalid_reasons"] == ({"interrupted": 2} if batches else {})
+    assert result(lab.confirm())["invalid_reasons"] == ({"interrupted": 10} if batches else {})
     assert kinds(lab)[-3:] == [Kind.STAGE_B, Kind.UNSEALED, Kind.COMPLETED]
     succeeds(call("verify", lab.out))
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from irrevon_bench.campaign.by_run import ByRun
 from irrevon_bench.campaign.records import MAX_FAULTY_ATTEMPTS, Finished, Launched, Started
 from irrevon_bench.campaign.state import Campaign
 from irrevon_bench.errors import CheckFailed
@@ -29,15 +30,13 @@ class _Attempts:
     def __init__(self, campaign: Campaign) -> None:
         self.plan = campaign.plan
         self.launch = 0
-        self.count: Counter[Run] = Counter()
+        self.count = ByRun(self.plan, 4)
         self.running: dict[Run, int] = {}  # the launch that started it
         self._faulty: Counter[Run] = Counter()
-        self._valid: set[Run] = set()
+        self._valid = ByRun(self.plan, 1)
 
     def start(self, started: Started) -> str | None:
-        run, plan = started.run, self.plan
-        if run.arm not in plan.arms or run.cell not in plan.cells or not 0 <= run.replicate < plan.seeds:
-            return "the plan has no such run"
+        run = started.run
         if run in self._valid:
             return "this run had a valid result already"
         if run in self.running:
@@ -60,7 +59,7 @@ class _Attempts:
         if (result.events is None) != (reason is Reason.INTERRUPTED):
             return "only an interrupted attempt has no events"
         if reason is None:
-            self._valid.add(run)
+            self._valid[run] = 1
         elif result.tally is not None:
             return "an INVALID attempt has no counts"
         else:

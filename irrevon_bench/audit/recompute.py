@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable
 from functools import partial
-from itertools import zip_longest
+from itertools import product, zip_longest
 from math import ceil
 
 from irrevon_bench.arm_names import source_hashes
@@ -44,24 +44,22 @@ def recompute(campaign: Campaign, sample: float, pool: Pool, progress: Callable[
     root = provenance.registry.frozen.get("holdout.root")
     if provenance.revealed and holdout.fixtures_digest(plan, provenance.revealed) != root:
         raise CheckFailed("the revealed holdout is not what its seed and the plan give")
-    stored = {result.run: number for number, result in campaign.results() if result.invalid is None}
-    batches = [
-        [Run(arm, cell, seed) for arm in plan.arms] for seed in range(plan.seeds) for cell in plan.cells
-    ]
+    chosen = list(product(range(plan.seeds), plan.cells))
     if sample < 1:
         # From the system's randomness: an author who could foresee the sample could forge the rest.
-        batches = random.SystemRandom().sample(batches, ceil(sample * len(batches)))
+        chosen = random.SystemRandom().sample(chosen, ceil(sample * len(chosen)))
+    batches = ([Run(arm, cell, seed) for arm in plan.arms] for seed, cell in chosen)
     compared = 0
     for results in pool.map(partial(execute, campaign.opened.plan), batches):
         for result in results:
-            _compare(campaign, stored.get(result.run), result)
+            _compare(campaign, result)
         compared += len(results)
         progress(compared)
     return compared
 
 
-def _compare(campaign: Campaign, number: int | None, again: Result) -> None:
-    if number is None:
+def _compare(campaign: Campaign, again: Result) -> None:
+    if not (number := campaign.valid[again.run]):
         if again.invalid is None:
             raise CheckFailed(f"{again.run} was given up as INVALID, but is valid when run again")
         return

@@ -2,22 +2,25 @@
 
 from collections.abc import Callable, Iterator
 from hashlib import sha256
-from itertools import islice
+from itertools import chain, islice, product
 
 import msgspec
+import numpy as np
 
 from irrevon_bench.campaign import blocks
+from irrevon_bench.campaign.by_run import ByRun
 from irrevon_bench.campaign.pool import Pool
 from irrevon_bench.campaign.records import Finished
 from irrevon_bench.campaign.state import Campaign
 from irrevon_bench.errors import CannotTell, CheckFailed
-from irrevon_bench.events import Began, IntentFixed
+from irrevon_bench.events import Began, History, IntentFixed
 from irrevon_bench.oracle.judge import Judge, Reason
 from irrevon_bench.oracle.tally import Tally
-from irrevon_bench.prereg.plan import Run
+from irrevon_bench.prereg.plan import Plan, Run
 from irrevon_bench.version import ORACLE
 
-_RUNS_A_TASK = 24
+_RUNS_A_TASK, _TRIALS_AT_ONCE = 24, 200
+_OPENING = frozenset({Began, IntentFixed})
 # An attempt, its compressed block, and how many trials the plan gives it.
 _Item = tuple[Finished, bytes | None, int]
 
@@ -27,14 +30,11 @@ def check_counts(campaign: Campaign, pool: Pool, progress: Callable[[int], None]
     items = ((r, block, campaign.plan.trials_in(r.run.cell)) for r, block in campaign.results_with_blocks())
     tasks: Iterator[list[_Item]] = iter(lambda: list(islice(items, _RUNS_A_TASK)), [])
     workloads: dict[tuple[str, int], tuple[Run, str]] = {}
-    stories: dict[str, Run] = {}
+    stories = ByRun(campaign.plan, 8)
     done = 0
     for found in pool.map(_rescore_all, tasks):
         for run, ledger, story in found:
-            # Two arms may act alike on the same trials. On other trials, not even the times would agree.
-            twin = stories.setdefault(story, run)
-            if (twin.cell, twin.replicate) != (run.cell, run.replicate):
-                raise CheckFailed(f"{run} has the very events of {twin}: one of them is a copy")
+            stories[run] = int(story[:16], 16)
             first, theirs = workloads.setdefault((run.cell, run.replicate), (run, ledger))
             if ledger != theirs:
                 raise CheckFailed(
@@ -42,6 +42,18 @@ def check_counts(campaign: Campaign, pool: Pool, progress: Callable[[int], None]
                 )
         done += len(found)
         progress(done)
+    _require_no_copies(campaign.plan, stories)
+
+
+def _require_no_copies(plan: Plan, stories: ByRun) -> None:
+    """Two arms may act alike on the same trials. On other trials, not even the times would agree."""
+    batches = product(plan.cells, range(plan.seeds))
+    distinct = ({stories[arm, cell, seed] for arm in plan.arms} - {0} for cell, seed in batches)
+    ordered = np.sort(np.fromiter(chain.from_iterable(distinct), np.uint64))
+    repeated, firsts = set(ordered[1:][ordered[1:] == ordered[:-1]].tolist()), dict[int, Run]()
+    for run, story in stories.items():
+        if story in repeated and (first := firsts.setdefault(story, run))[1:] != run[1:]:
+            raise CheckFailed(f"{run} has the very events of {first}: one of them is a copy")
 
 
 def _require_oracle(campaign: Campaign) -> None:
@@ -74,11 +86,12 @@ def _rescore_all(items: list[_Item]) -> list[tuple[Run, str, str]]:
 def _rescore(result: Finished, block: bytes | None, trials: int) -> tuple[str, str]:
     place = f"{result.run}, attempt {result.attempt}"
     text = blocks.unpack(block, result.run, result.seed, result.events or "")
-    judge, openings = Judge(), []
+    judge, openings = Judge(), list[History]()
+    unread = blocks.histories(text)
     try:
-        for history in blocks.histories(text):
-            judge.add(history)
-            openings.append([event for event in history if type(event) in (Began, IntentFixed)])
+        while histories := list(islice(unread, _TRIALS_AT_ONCE)):
+            judge.add(*histories)
+            openings += ([event for event in each if type(event) in _OPENING] for each in histories)
     except msgspec.DecodeError as error:
         raise CheckFailed(f"{place}: an event is malformed: {error}") from None
     if result.invalid is not None:

@@ -1,5 +1,6 @@
 """A campaign as its records tell it: a fold over the store, for the runner and for every reader."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from irrevon_bench.campaign import blocks
+from irrevon_bench.campaign.by_run import ByRun
 from irrevon_bench.campaign.provenance import DEVELOPMENT, establish
 from irrevon_bench.campaign.records import (
     MAX_FAULTY_ATTEMPTS,
@@ -25,6 +27,8 @@ from irrevon_bench.oracle.judge import Reason
 from irrevon_bench.prereg.plan import Plan, Run
 from irrevon_bench.prereg.registry import SIGNED
 
+_HASH = re.compile("[0-9a-f]{64}")
+
 
 class Campaign:
     """Loading checks the hash chain and any signatures. Blocks are checked as they are read."""
@@ -33,9 +37,7 @@ class Campaign:
         self.store = store
         self.folder = store.path.parent
         self.launches: list[Launched] = []
-        self.attempts: Counter[Run] = Counter()
         self.unfinished: dict[Run, int] = {}  # the attempt that has started and not ended
-        self.valid: dict[Run, str] = {}  # the hash of its events
         self.invalid: list[Finished] = []
         self.trials = 0  # in valid runs
         self.closed: Closed | None = None
@@ -52,6 +54,9 @@ class Campaign:
             self.plan = Plan.model_validate_json(opened.plan)
         except ValidationError as error:
             raise CheckFailed(f"{store.path}: its plan is invalid: {error.errors()[0]['msg']}") from None
+        self.attempts = ByRun(self.plan, 4)
+        self.valid = ByRun(self.plan, 5)  # the number of its record
+        self._hashes = ByRun(self.plan, 32)  # of its events
         self._apply(records)
         self.provenance = establish(opened, store)
 
@@ -92,8 +97,10 @@ class Campaign:
 
     def digest(self) -> str:
         """Covers the plan and the valid runs' events: not their order, their attempts or the machine."""
-        lines = [self.opened.plan, *(self.valid[run] for run in sorted(self.valid))]
-        return sha256("\n".join(lines).encode()).hexdigest()
+        digest = sha256(self.opened.plan.encode())
+        for run in self.valid:
+            digest.update(b"\n%064x" % self._hashes[run])
+        return digest.hexdigest()
 
     def checked_digest(self) -> str:
         """The digest of a finished campaign."""
@@ -137,6 +144,10 @@ class Campaign:
         for self.length, record, self.head in records:
             if self.closed is not None or isinstance(record, Opened):
                 raise CheckFailed(f"{self.store.path}: record {self.length} lies outside the campaign")
+            if isinstance(record, Started | Finished) and not self.attempts.is_planned(record.run):
+                raise CheckFailed(
+                    f"{self.store.path}: record {self.length} ({record.run}): the plan has no such run"
+                )
             if isinstance(record, Started):
                 self.attempts[record.run] += 1
                 self.unfinished[record.run] = record.attempt
@@ -152,10 +163,11 @@ class Campaign:
         if result.invalid is not None:
             self.invalid.append(result)
             self._faulty[result.run] += result.invalid.reason is not Reason.INTERRUPTED
-        elif result.events is None or result.tally is None:
+        elif not _HASH.fullmatch(result.events or "") or result.tally is None:
             raise CheckFailed(f"{self.store.path}: {result.run} is called valid but has no evidence")
         else:
-            self.valid[result.run] = result.events
+            self.valid[result.run] = self.length
+            self._hashes[result.run] = int(result.events or "", 16)
             self.trials += result.tally.trials
 
 

@@ -51,9 +51,9 @@ class Destination:
             self.effects.append(effect)
         return Reply(_CREATED, effect.effect_id) if self._profile.returns_id else _ACCEPTED, made
 
-    def conclude(self, key: str, reply: Reply) -> None:
+    def conclude(self, key: str | None, reply: Reply) -> None:
         """End an admitted request. Whatever it answers is what its key will replay."""
-        if self._keys is not None:
+        if key is not None and self._keys is not None:
             self._keys.remember(key, reply)
 
     def page(self, reference: str | None, cursor: str | None, now_ms: int) -> Page:

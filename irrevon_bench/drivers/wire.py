@@ -195,8 +195,7 @@ class Wire:
             reply = self._commit(request.number, request.payload, request.reference, fault.lag_ms)
         if fault.fate is _STORED_ERROR_AFTER:
             reply = _ERROR
-        if request.key is not None:
-            self._destination.conclude(request.key, reply)
+        self._destination.conclude(request.key, reply)
         self._answer(request, reply, 0)
 
     def _commit(self, request: int | None, payload: Payload, reference: str | None, lag_ms: int) -> Reply:

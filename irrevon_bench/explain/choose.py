@@ -1,16 +1,14 @@
 """Finds the trial to explain, in a campaign or a check."""
 
 import shlex
-from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from irrevon_bench.campaign import blocks
-from irrevon_bench.campaign.records import Finished
 from irrevon_bench.campaign.state import Campaign
 from irrevon_bench.cells import CELLS, S_CONF, select
 from irrevon_bench.check.result import Case, Check
-from irrevon_bench.errors import CannotTell, InputError, unknown
+from irrevon_bench.errors import CannotTell, CheckFailed, InputError, unknown
 from irrevon_bench.events import Began, History
 from irrevon_bench.explain.cause import violations
 from irrevon_bench.explain.story import Story
@@ -40,22 +38,22 @@ class Chosen:
 def from_campaign(campaign: Campaign, wanted: Wanted, folder: str | None = None) -> Chosen | None:
     """The shortest failure of the run that bears most on the verdict. `folder` names it in the command."""
     kinds = [wanted.kind] if wanted.kind else list(PRIMARY)
-    for number, result in _candidates(campaign, wanted, kinds):
-        run = result.run
-        declaration = campaign.plan.declaration(run.cell)
-        found = []
-        for trial, history in enumerate(blocks.histories(campaign.block(number, result) or b"")):
-            if wanted.trial in (None, trial):
-                wrong = [each for each in violations(history, declaration) if each.kind in kinds]
-                found.append((not wrong, len(history), trial, history, wrong))
-        if found:
-            *_, trial, history, wrong = min(found)
-            place = "--cell", run.cell, "--seed", str(run.replicate), "--trial", str(trial)
-            command = ["irrevon-bench", "replay", folder or str(campaign.folder), "--arms", run.arm, *place]
-            title = f"{run}, trial {trial} ({_variant(history)})"
-            said = caveat(campaign.evidence, live=campaign.plan.driver == "live")
-            return Chosen(run, trial, Story(title, said, history, wrong, shlex.join(command)))
-    return None
+    if (number := _best_run(campaign, wanted, kinds)) is None:
+        return None
+    result, found = campaign.result(number), []
+    run, declaration = result.run, campaign.plan.declaration(result.run.cell)
+    for trial, history in enumerate(blocks.histories(campaign.block(number, result) or b"")):
+        if wanted.trial in (None, trial):
+            wrong = [each for each in violations(history, declaration) if each.kind in kinds]
+            found.append((not wrong, len(history), trial, history, wrong))
+    if not found:
+        raise CheckFailed(f"the events of {run} lack trials that its plan gives it")
+    *_, trial, history, wrong = min(found)
+    place = "--cell", run.cell, "--seed", str(run.replicate), "--trial", str(trial)
+    command = ["irrevon-bench", "replay", folder or str(campaign.folder), "--arms", run.arm, *place]
+    title = f"{run}, trial {trial} ({_variant(history)})"
+    said = caveat(campaign.evidence, live=campaign.plan.driver == "live")
+    return Chosen(run, trial, Story(title, said, history, wrong, shlex.join(command)))
 
 
 def from_check(check: Check, wanted: Wanted) -> Story | None:
@@ -86,7 +84,8 @@ def _names(case: Case, tier: str) -> tuple[str, ...]:
     return case.name, case.fault, f"{tier}/{case.declaration.effect_class}/{case.fault}"
 
 
-def _candidates(campaign: Campaign, wanted: Wanted, kinds: list[str]) -> Iterator[tuple[int, Finished]]:
+def _best_run(campaign: Campaign, wanted: Wanted, kinds: list[str]) -> int | None:
+    """The number of its record."""
     plan = campaign.plan
     arms = [arm for arm in plan.arms if (wanted.arm or arm).strip().casefold() == arm.casefold()]
     if not arms:
@@ -98,19 +97,21 @@ def _candidates(campaign: Campaign, wanted: Wanted, kinds: list[str]) -> Iterato
         raise InputError(f"there is no seed {wanted.seed}; they run from 0 to {plan.seeds - 1}")
     if wanted.trial is not None and wanted.trial >= (most := max(map(plan.trials_in, cells))):
         raise InputError(f"there is no trial {wanted.trial}; they run from 0 to {most - 1}")
-    judged, order = plan.analysis.arms, list(CELLS)
-    ranked, clean = [], 0
+    cells = {cell for cell in cells if (wanted.trial or 0) < plan.trials_in(cell)}
+    arms.sort(key=lambda arm: (*plan.analysis.arms, arm).index(arm))
+    order = {cell: place for place, cell in enumerate(CELLS)}
+    best: tuple[int, ...] | None = None
+    any_valid = False
     for number, result in campaign.results():
         arm, cell, seed = result.run
         if result.tally and arm in arms and cell in cells and wanted.seed in (None, seed):
-            fails = any(PRIMARY[kind].numerator(result.tally) for kind in kinds)
-            clean += not fails
-            if fails or wanted.trial is not None:
-                role = judged.index(arm) if arm in judged else len(judged) + arms.index(arm)
-                ranked.append(((cell not in S_CONF, role, order.index(cell), seed), number))
-    if not ranked and not clean:
+            any_valid = True
+            if wanted.trial is not None or any(PRIMARY[kind].numerator(result.tally) for kind in kinds):
+                rank = cell not in S_CONF, arms.index(arm), order[cell], seed, number
+                best = min(best or rank, rank)
+    if not any_valid:
         raise CannotTell(f"{campaign.folder} has no valid run of that arm, cell and seed")
-    return ((number, campaign.result(number)) for _, number in sorted(ranked))
+    return None if best is None else best[-1]
 
 
 def _variant(history: History) -> str:

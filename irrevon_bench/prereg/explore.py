@@ -36,12 +36,13 @@ def trio(rules: Rules) -> list[str]:
 
 def explore(slots: Slots, rules: Rules) -> list[Gap]:
     arms = trio(rules)
-    groups: dict[tuple[str, str], dict[Slot, object]] = {}
-    for slot, counts in slots.items():
+    groups: dict[tuple[str, str], list[Slot]] = {}
+    for slot in slots:
         if slot.arm in arms and (cell := CELLS.get(slot.cell)):
-            groups.setdefault((cell.tier, cell.fault), {})[slot] = counts
+            groups.setdefault((cell.tier, cell.fault), []).append(slot)
     tests = []
-    for (tier, fault), group in sorted(groups.items()):
+    for (tier, fault), members in sorted(groups.items()):
+        group = {slot: slots[slot] for slot in members}
         cells = sorted({slot.cell for slot in group})
         for (name, metric), pair in product(PRIMARY.items(), combinations(arms, 2)):
             if len(seeds := usable_seeds(group, pair, cells, metric)) > 1:

@@ -86,9 +86,10 @@ def h_c3(tallies: Mapping[Slot, Tally], tier: str = "c3") -> Finding:
     # By arm, effect class and what the caller saw; then by truth: the claims that were made.
     seen: dict[tuple[str, str, str], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     orphans = blind = 0
-    for (arm, cell, _), tally in tallies.items():
-        if CELLS[cell].tier != tier:
+    for slot in tallies:
+        if CELLS[slot.cell].tier != tier:
             continue
+        (arm, cell, _), tally = slot, tallies[slot]
         if tally.confirmed.get(Classification.ORPHANED):
             return Finding(Standing.CONTRADICTED, f"{arm} found an orphan in {cell}")
         orphans += tally.orphans

@@ -31,24 +31,21 @@ class Analysis:
 
     def failed_workers(self) -> dict[str, int]:
         """By arm: workers that threw, hung or overspent."""
-        failed: Counter[str] = Counter()
-        for slot, tally in self.data.tallies.items():
-            failed[slot.arm] += tally.failed_workers
-        return dict(+failed)
+        return dict(+self.data.totals.failed_workers)
 
     def to_json(self) -> dict[str, Any]:
         data, rules = self.data, self.data.plan.analysis
-        valid = sum(row.valid for row in data.rows)
+        valid, invalid = data.totals.valid, data.totals.invalid
         counted_here = {
             "trials": data.trials,
             "failed_workers": self.failed_workers(),
-            "untriggered_faults": sum(tally.untriggered for tally in data.tallies.values()),
+            "untriggered_faults": data.totals.untriggered,
             "mix": {name: share for name, share in data.plan.world.mix.items() if share},
         }
         return {
             **data.provenance(),
             **(counted_here if data.digest else dict.fromkeys(counted_here)),
-            "runs": {"attempted": len(data.rows), "valid": valid, "invalid": len(data.rows) - valid},
+            "runs": {"attempted": valid + invalid, "valid": valid, "invalid": invalid},
             "invalid_reasons": self.invalid_reasons(),
             **self.decision.to_json(),
             "amendments": data.amendments,

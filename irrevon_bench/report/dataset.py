@@ -1,15 +1,17 @@
 """The counts to be analyzed and where they came from: a finished, intact campaign, or a CSV file."""
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 
 from irrevon_bench.arm_names import in_ladder_order
 from irrevon_bench.campaign import blocks
 from irrevon_bench.campaign.records import Finished, Opened
 from irrevon_bench.campaign.state import Campaign, open_campaign
-from irrevon_bench.cells import select
+from irrevon_bench.cells import S_CONF, select
 from irrevon_bench.errors import InputError, unknown
 from irrevon_bench.oracle.tally import Tally
 from irrevon_bench.prereg.counts import Row, Slot, Slots, by_slot
@@ -17,6 +19,18 @@ from irrevon_bench.prereg.counts_csv import read_counts
 from irrevon_bench.prereg.plan import Plan
 from irrevon_bench.report.evidence import caveat, statement
 from irrevon_bench.report.export import row_of
+from irrevon_bench.report.tallies import Tallies
+
+
+@dataclass(slots=True)
+class Totals:
+    valid: int
+    invalid: int
+    trials: int = 0
+    untriggered: int = 0
+    failed_workers: Counter[str] = field(
+        default_factory=Counter
+    )  # by arm: those that threw, hung or overspent
 
 
 @dataclass(frozen=True)
@@ -24,11 +38,11 @@ class Dataset:
     source: Path
     evidence: str
     plan: Plan  # for a CSV file, only its analysis settings apply
-    rows: list[Row]  # one an attempt, INVALID ones too
+    rows: list[Row]  # every INVALID attempt, and every valid one that the verdict may read
     # A CSV file has none of these.
     digest: str | None
     opened: Opened | None
-    tallies: dict[Slot, Tally]
+    tallies: Mapping[Slot, Tally]
     invalid: list[Finished]
     amendments: int = 0
     development: "Dataset | None" = None  # beside a confirmatory result
@@ -38,8 +52,17 @@ class Dataset:
         """The fullest counts there are for each valid run."""
         return self.tallies or by_slot(self.rows)
 
+    @cached_property
+    def totals(self) -> Totals:
+        totals = Totals(len(self.slots), sum(not row.valid for row in self.rows))
+        for slot, tally in self.tallies.items():
+            totals.trials += tally.trials
+            totals.untriggered += tally.untriggered
+            totals.failed_workers[slot.arm] += tally.failed_workers
+        return totals
+
     def arms(self) -> list[str]:
-        return sorted({row.arm for row in self.rows}, key=in_ladder_order)
+        return sorted({each.arm for each in chain[Row | Slot](self.rows, self.tallies)}, key=in_ladder_order)
 
     def arm(self, typed: str) -> str:
         """One of its arms, in any letter case."""
@@ -50,11 +73,14 @@ class Dataset:
 
     def only(self, arms: str | None, cells: str | None) -> "Dataset":
         """The part that flags choose: arms and cell patterns, each joined by commas."""
+        if arms is None and cells is None:
+            return self
         names = self.arms() if arms is None else list(map(self.arm, arms.strip(", ").split(",")))
         chosen = set(product(names, select(tuple((cells or "*").strip(", ").split(",")))))
-        if not (rows := [row for row in self.rows if (row.arm, row.cell) in chosen]):
+        rows = [row for row in self.rows if (row.arm, row.cell) in chosen]
+        tallies = {slot: self.tallies[slot] for slot in self.tallies if (slot.arm, slot.cell) in chosen}
+        if not (rows or tallies):
             raise InputError(f"{self.source} has no run of those arms in those cells")
-        tallies = {slot: tally for slot, tally in self.tallies.items() if (slot.arm, slot.cell) in chosen}
         return replace(self, rows=rows, tallies=tallies)
 
     def provenance(self) -> dict[str, str | None]:
@@ -76,7 +102,7 @@ class Dataset:
 
     @property
     def trials(self) -> int:
-        return sum(tally.trials for tally in self.tallies.values())
+        return self.totals.trials
 
 
 def load(source: Path, plan: Plan | None = None) -> Dataset:
@@ -94,13 +120,15 @@ def load(source: Path, plan: Plan | None = None) -> Dataset:
 
 def _from_campaign(campaign: Campaign) -> Dataset:
     digest = campaign.checked_digest()
-    rows, tallies = [], {}
+    rows, tallies = [], Tallies(campaign.plan)
     for result, block in campaign.results_with_blocks():
         if result.events is not None:
             blocks.unpack(block, result.run, result.seed, result.events)
-        rows.append(row_of(result))
-        if result.tally is not None:
-            tallies[Slot(*result.run)] = result.tally
+        tally = None if result.invalid else result.tally
+        if tally is None or result.run.cell in S_CONF:
+            rows.append(row_of(result.run, tally))
+        if tally is not None:
+            tallies.add(result.run, tally)
     with campaign.development() as part:
         development = _from_campaign(part) if part else None
     return Dataset(

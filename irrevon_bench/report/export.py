@@ -2,6 +2,8 @@
 
 import csv
 from collections.abc import Iterator
+from heapq import merge
+from operator import attrgetter
 from typing import BinaryIO, TextIO
 
 import msgspec
@@ -10,31 +12,35 @@ from irrevon_bench.campaign import blocks
 from irrevon_bench.campaign.records import Finished
 from irrevon_bench.campaign.state import Campaign
 from irrevon_bench.oracle.tally import Tally
-from irrevon_bench.prereg.counts import COLUMNS, COUNTS, Row
+from irrevon_bench.prereg.counts import COLUMNS, COUNTS, Row, Slot
+from irrevon_bench.prereg.plan import Run
+from irrevon_bench.report.tallies import Tallies
 
 
-def row_of(result: Finished) -> Row:
+def row_of(run: Run, tally: Tally | None) -> Row:
     """An INVALID attempt has no counts. Its row holds zeros, which every reader must ignore."""
-    tally = result.tally or Tally()
-    counts = {name: getattr(tally, name) for name in COUNTS}
-    return Row(*result.run, **counts, valid=result.invalid is None)
+    counts = {name: getattr(tally, name, 0) for name in COUNTS}
+    return Row(run.arm, run.cell, run.replicate, **counts, valid=tally is not None)
 
 
 def write_counts(campaign: Campaign, out: TextIO) -> None:
-    rows = [(_place(result), row_of(result)) for _, result in campaign.results()]
+    tallies = Tallies(campaign.plan)
+    for _, result in campaign.results():
+        if result.tally is not None and result.invalid is None:
+            tallies.add(result.run, result.tally)
+    valid = (row_of(run, tallies[Slot(*run)]) for run in campaign.valid)
+    invalid = (row_of(run, None) for run in sorted(result.run for result in campaign.invalid))
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow([*COLUMNS, "status"])
-    for _, row in sorted(rows, key=lambda item: item[0]):
+    for row in merge(invalid, valid, key=attrgetter("slot")):
         writer.writerow([*(getattr(row, name) for name in COLUMNS), "VALID" if row.valid else "INVALID"])
 
 
 def write_events(campaign: Campaign, out: BinaryIO) -> None:
     encoder = msgspec.json.Encoder()
-    index = [
-        (_place(result), number, msgspec.structs.replace(result, tally=None))
-        for number, result in campaign.results()
-    ]
-    for _, number, result in sorted(index, key=lambda item: item[0]):
+    invalid = sorted((result.run, number) for number, result in campaign.results() if result.invalid)
+    for _, number in merge(invalid, campaign.valid.items()):
+        result = campaign.result(number)
         if (text := campaign.block(number, result)) is not None:
             out.write(encoder.encode_lines(_event_objects(result, text)))
 
@@ -53,7 +59,3 @@ def _event_objects(result: Finished, text: bytes) -> Iterator[dict[str, object]]
         }
         for event in history:
             yield {**where, "event": event.__struct_config__.tag, **msgspec.structs.asdict(event)}
-
-
-def _place(result: Finished) -> tuple[object, ...]:
-    return *result.run, result.attempt

@@ -1,11 +1,11 @@
 """Every metric for every arm, over a chosen grouping of cells. No grouping pools an S-REF cell."""
 
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
-from irrevon_bench.arm_names import in_ladder_order
 from irrevon_bench.cells import CELLS, Cell, Stratum
-from irrevon_bench.prereg.counts import PRIMARY, Seed
+from irrevon_bench.prereg.counts import PRIMARY, Seed, Slot
 from irrevon_bench.prereg.metrics import Figure, Group, NoFigure, measure
 from irrevon_bench.prereg.rates import rate
 from irrevon_bench.report.dataset import Dataset
@@ -26,19 +26,17 @@ def by_stratum(cell: Cell) -> str:
 
 def measured(data: Dataset, grouping: Grouping) -> Figures:
     """A table of counts made elsewhere gives the primary metrics only."""
-    names = {name: group for name, cell in CELLS.items() if (group := grouping(cell))}
-    tiers = {group: CELLS[name].tier for name, group in names.items()}
-    runs: dict[str, dict[str, list[tuple[Seed, Any]]]] = {group: {} for group in tiers}
-    for (arm, cell, seed), counts in data.slots.items():
-        if cell in names:
-            runs[names[cell]].setdefault(arm, []).append((seed, counts))
-    return {
-        group: {
-            arm: _figures(data, tiers[group], arm, arms[arm]) for arm in sorted(arms, key=in_ladder_order)
-        }
-        for group, arms in runs.items()
-        if arms
-    }
+    groups: dict[str, list[str]] = {}
+    for name, cell in CELLS.items():
+        if group := grouping(cell):
+            groups.setdefault(group, []).append(name)
+    slots, arms, figures = data.slots, data.arms(), Figures()
+    seeds = dict.fromkeys(slot.seed for slot in slots)
+    for (group, cells), arm in product(groups.items(), arms):  # one at a time, so that few are in memory
+        wanted = (Slot(arm, cell, seed) for cell in cells for seed in seeds)
+        if runs := [(slot.seed, slots[slot]) for slot in wanted if slot in slots]:
+            figures.setdefault(group, {})[arm] = _figures(data, CELLS[cells[0]].tier, arm, runs)
+    return figures
 
 
 def figures_json(figures: Figures) -> dict[str, Any]:

@@ -27,8 +27,8 @@ def summary(analysis: Analysis) -> str:
 
 def _provenance(analysis: Analysis) -> list[str]:
     data = analysis.data
-    valid = sum(row.valid for row in data.rows)
-    runs = f"Runs: {len(data.rows):,} attempted, {valid:,} valid, {len(data.rows) - valid:,} INVALID"
+    valid, invalid = data.totals.valid, data.totals.invalid
+    runs = f"Runs: {valid + invalid:,} attempted, {valid:,} valid, {invalid:,} INVALID"
     if reasons := analysis.invalid_reasons():
         runs += f" ({', '.join(f'{count:,} {reason}' for reason, count in reasons.items())})"
     if data.digest is None:
