@@ -26,6 +26,7 @@ def connected(address: str, arms: tuple[str, ...]) -> Iterator[tuple[Executor, i
     dask: Any = distributed
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # what matters is raised
     try:
+        dask.comm.get_address_host_port(address)  # a client that fails on its address hangs on its way out
         client = dask.Client(address, timeout=_WAIT_S, set_as_default=False)
     except (OSError, ValueError):
         raise InputError(f"no Dask scheduler answers at {address}") from None
