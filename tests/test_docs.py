@@ -18,7 +18,18 @@ PAGES = [
     # These take some seconds each.
     *(
         pytest.param(f"docs/{n}.md", marks=pytest.mark.ci)
-        for n in ("arms", "check", "live", "pytest", "serve")
+        for n in (
+            "arms",
+            "check",
+            "explain",
+            "hunt",
+            "live",
+            "plans",
+            "pytest",
+            "scenarios",
+            "serve",
+            "sweep",
+        )
     ),
 ]
 
