@@ -1,0 +1,65 @@
+"""A campaign as one page that needs no network and runs no script."""
+
+import json
+import shlex
+from functools import partial
+
+from markupsafe import Markup
+
+from irrevon_bench.cells import CELLS, FAULTS, REFERENCE, TIERS, Stratum
+from irrevon_bench.pages import glossary, grids, plots
+from irrevon_bench.pages.claims import MEANINGS, Claim, Mark
+from irrevon_bench.pages.findings import findings
+from irrevon_bench.pages.subject import Subject
+from irrevon_bench.pages.templating import render
+from irrevon_bench.prereg.explore import trio
+from irrevon_bench.prereg.plan import Disclosure, Plan
+from irrevon_bench.report.text import plus_minus, points
+from irrevon_bench.version import RELEASE
+
+
+def campaign_page(subject: Subject, canary: str | None = None) -> Markup:
+    campaign, analysis = subject.campaign, subject.analysis
+    plan = campaign.plan
+    cells = [CELLS[name] for name in plan.cells]
+    return render(
+        "campaign.html.jinja",
+        subject=subject,
+        campaign=campaign,
+        analysis=analysis,
+        plan=plan,
+        rules=plan.analysis,
+        title=None if plan.study.title == Disclosure().title else plan.study.title,
+        evidence=campaign.evidence,
+        caveat=analysis.data.caveat(),
+        canary=canary,
+        release=RELEASE,
+        folder=shlex.quote(subject.folder),
+        found=findings(subject),
+        design=partial(Claim, Mark.DESIGN),
+        open_question=partial(Claim, Mark.OPEN),
+        marks=MEANINGS,
+        glossary=glossary,
+        plots=plots,
+        grids=grids,
+        plus_minus=plus_minus,
+        points=points,
+        careful=[arm for arm in trio(plan.analysis) if arm in plan.arms],
+        premises=grids.duels(subject, REFERENCE),
+        premise_cells={c: arms for c, arms in subject.cells.items() if CELLS[c].stratum is Stratum.REF},
+        main_faults=grids.duels(subject, FAULTS),
+        by_tier={tier: chosen for tier in TIERS if (chosen := [c for c in cells if c.tier == tier])},
+        unplanned=len(CELLS) - len(cells),
+        departures=departures(plan),
+        untriggered=sum(tally.untriggered for tally in analysis.data.tallies.values()),
+        Stratum=Stratum,
+    )
+
+
+def departures(plan: Plan) -> dict[str, str]:
+    """The settings of the world and the analysis that are not the default."""
+    return {
+        key: json.dumps(value)
+        for key, (_, value) in Plan().differences(plan).items()
+        if key.startswith(("world.", "destinations.", "analysis."))
+    }

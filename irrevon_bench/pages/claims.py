@@ -1,0 +1,52 @@
+"""A statement on a page: what kind it is, and which runs it rests on."""
+
+import shlex
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import NamedTuple
+
+from irrevon_bench.cells import select
+from irrevon_bench.pages.subject import Subject
+
+
+class Mark(StrEnum):
+    VERIFIED = "verified evidence"
+    ANALYSIS = "evidence-backed analysis"
+    HYPOTHESIS = "testable hypothesis"
+    DESIGN = "design specification"
+    OPEN = "open question"
+
+
+MEANINGS = {
+    Mark.VERIFIED: "Counts that two scorers derived again from the stored events, for this page.",
+    Mark.ANALYSIS: "An estimate or a decision, computed from those counts by the plan's rules.",
+    Mark.HYPOTHESIS: "A statement that the runs could contradict, with how it stands.",
+    Mark.DESIGN: "True by construction or by assumption. No run is evidence for it.",
+    Mark.OPEN: "These runs cannot tell.",
+}
+
+
+class Runs(NamedTuple):
+    total: int  # of valid runs
+    arms: list[str]
+    cells: list[str]
+    command: str  # prints their every metric
+
+
+class Claim(NamedTuple):
+    mark: Mark
+    text: str
+    runs: Runs | None = None
+
+
+def runs_of(subject: Subject, arms: Iterable[str], patterns: Iterable[str]) -> Runs | None:
+    plan, patterns = subject.campaign.plan, tuple(patterns)
+    wanted_arms, wanted_cells = set(arms), set(select(patterns))
+    chosen = [run for run in subject.campaign.valid if run.arm in wanted_arms and run.cell in wanted_cells]
+    if not chosen:
+        return None
+    found_arms, found_cells = {run.arm for run in chosen}, {run.cell for run in chosen}
+    names = [arm for arm in plan.arms if arm in found_arms]
+    flags = "--arms", ",".join(names), "--cells", ",".join(patterns), "--per-cell"
+    command = shlex.join(["irrevon-bench", "metrics", subject.folder, *flags])
+    return Runs(len(chosen), names, [cell for cell in plan.cells if cell in found_cells], command)

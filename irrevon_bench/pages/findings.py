@@ -1,0 +1,201 @@
+"""The report's findings in words. Each is put together from the analysis, whichever way that came out."""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from irrevon_bench.cells import C1_TWINS, FAULTS, REFERENCE, S_CONF
+from irrevon_bench.pages.claims import Claim, Mark, runs_of
+from irrevon_bench.pages.subject import Subject
+from irrevon_bench.prereg.counts import PRIMARY
+from irrevon_bench.prereg.explore import trio
+from irrevon_bench.prereg.hypotheses import claims
+from irrevon_bench.prereg.rates import Rate
+from irrevon_bench.prereg.verdict import Decision, Verdict
+from irrevon_bench.report.text import plus_minus
+
+_MAIN = [f"*/{fault}" for fault in FAULTS]
+
+
+class Findings(NamedTuple):
+    headline: str
+    verdict: Claim
+    robustness: list[Claim]
+    hypotheses: dict[str, Claim]
+    boundary: Claim
+    ladder: Claim
+    failures: Claim
+    examples: dict[str, Claim]
+    premises: Claim
+    main_faults: Claim
+    cost: Claim
+    attempts: Claim
+
+
+def findings(subject: Subject) -> Findings:
+    decision, campaign = subject.analysis.decision, subject.campaign
+    rules, arms = decision.rules, campaign.plan.arms
+    undecided = decision.verdict is Verdict.INSUFFICIENT_DATA
+    deciding = runs_of(subject, rules.arms, S_CONF)
+    attempts = (
+        f"{campaign.attempts.total():,} runs were attempted: {len(campaign.valid):,} are valid and "
+        f"{len(campaign.invalid):,} are INVALID. Planned runs with no valid result: "
+        f"{len(campaign.given_up()):,} of {campaign.plan.total_runs():,}."
+    )
+    return Findings(
+        headline=_headline(decision),
+        verdict=Claim(Mark.OPEN if undecided else Mark.ANALYSIS, decision.meaning, deciding),
+        robustness=[Claim(Mark.ANALYSIS, text, deciding) for text in _robustness(subject)]
+        + _development(subject),
+        hypotheses=_hypotheses(subject),
+        boundary=_boundary(subject),
+        ladder=_ladder(subject),
+        failures=_failures(subject),
+        examples={kind: _example(subject, kind) for kind in PRIMARY},
+        premises=_wins_and_losses(subject, REFERENCE),
+        main_faults=_wins_and_losses(subject, FAULTS),
+        cost=_cost(subject),
+        attempts=Claim(_counted(subject), attempts, runs_of(subject, arms, ["*"])),
+    )
+
+
+def _counted(subject: Subject) -> Mark:
+    return Mark.VERIFIED if subject.verification else Mark.OPEN
+
+
+def _headline(decision: Decision) -> str:
+    system, primary, _ = decision.rules.arms
+    return {
+        Verdict.KILL: f"{system} is not needed here: {primary} does as well",
+        Verdict.SUPERIOR: f"{system} beats both rivals here on the {' and '.join(decision.wins)} rate",
+        Verdict.INCONCLUSIVE: f"These runs do not show whether {system} is needed",
+        Verdict.INCONCLUSIVE_LOCALIZED: f"{primary} matches {system} on average, but not under every fault",
+        Verdict.INSUFFICIENT_DATA: f"There is too little data for a verdict on {system}",
+    }[decision.verdict]
+
+
+def _robustness(subject: Subject) -> Iterable[str]:
+    decision, found = subject.analysis.decision, subject.analysis.sensitivity
+    system, primary, _ = decision.rules.arms
+    if decision.verdict is Verdict.INSUFFICIENT_DATA:
+        return
+    if decision.non_uniform:
+        yield f"The result is not uniform: in some deciding cell, {system} is clearly worse than {primary}."
+    if margins := [f"{verdict} at {100 * margin:g}" for margin, verdict in found.margins.items()]:
+        yield f"With other margins, in percentage points, the verdict is {', '.join(margins)}."
+    if found.empty_slots:
+        yield (
+            f"Slots that INVALID runs left empty: {found.empty_slots}. Filled at their worst for {system}, "
+            f"the verdict is {found.worst_for_system}; for its rivals, {found.worst_for_comparators}."
+        )
+
+
+def _development(subject: Subject) -> list[Claim]:
+    if (beside := subject.analysis.development) is None:
+        return []
+    wins = f", won on {' and '.join(beside.wins)}" if beside.wins else ""
+    text = (
+        "The holdout governs. On the development split, whose runs are in the campaign's development "
+        f"folder, the verdict was {beside.verdict}{wins}."
+    )
+    return [Claim(Mark.ANALYSIS, text)]
+
+
+def _hypotheses(subject: Subject) -> dict[str, Claim]:
+    rules = subject.analysis.decision.rules
+    behind = {
+        "H0-C1": ((rules.system, *rules.c1_comparators), C1_TWINS),
+        "H-C3": (subject.campaign.plan.arms, ("c3/*",)),
+        "H4": ((rules.system, rules.suppression_comparator, rules.primary_comparator), S_CONF),
+    }
+    return {
+        name: Claim(
+            Mark.HYPOTHESIS,
+            f"That {claim}. Found: {subject.analysis.hypotheses[name].reason}.",
+            runs_of(subject, *behind[name]),
+        )
+        for name, claim in claims(rules).items()
+    }
+
+
+def _boundary(subject: Subject) -> Claim:
+    arms, system = subject.analysis.tiers.get("c3", {}), subject.analysis.decision.rules.system
+    if not arms:
+        return Claim(Mark.OPEN, "Cannot tell what C3 costs: none of its main cells has a valid run.")
+    clean = [arm for arm, found in arms.items() if _never(found["duplicate"]) and _never(found["lost"])]
+    text = f"In the main cells of C3, {', '.join(clean) or 'no arm'} avoided both duplicates and losses."
+    if ours := arms.get(system):
+        duplicate, lost = plus_minus(ours["duplicate"]), plus_minus(ours["lost"])
+        text += f" {system}'s duplicate rate there is {duplicate}%, and its lost rate {lost}%."
+    return Claim(Mark.ANALYSIS, text, runs_of(subject, arms, [f"c3/{pattern}" for pattern in _MAIN]))
+
+
+def _ladder(subject: Subject) -> Claim:
+    if not (tiers := subject.analysis.tiers):
+        return Claim(Mark.OPEN, "Cannot tell how the ladder fares: no main cell has a valid run.")
+    said = []
+    for tier, arms in tiers.items():
+        clean = [arm for arm, found in arms.items() if all(_never(found[name]) for name in PRIMARY)]
+        said.append(f"on {tier.upper()}, {', '.join(clean) or 'none'}")
+    text = f"Arms with no duplicate, orphan or loss in the main cells that were run: {'; '.join(said)}."
+    return Claim(Mark.ANALYSIS, text, runs_of(subject, subject.campaign.plan.arms, _MAIN))
+
+
+def _failures(subject: Subject) -> Claim:
+    if not (tallies := subject.analysis.data.tallies.values()):
+        return Claim(Mark.OPEN, "Cannot tell what failed: no run is valid.")
+    duplicates, orphans, lost = (sum(map(metric.numerator, tallies)) for metric in PRIMARY.values())
+    text = (
+        f"Over all arms, {subject.campaign.trials:,} trials left {duplicates:,} duplicates, "
+        f"{orphans:,} orphans and {lost:,} lost intents."
+    )
+    return Claim(_counted(subject), text, runs_of(subject, subject.campaign.plan.arms, ["*"]))
+
+
+def _example(subject: Subject, kind: str) -> Claim:
+    if chosen := subject.examples[kind]:
+        runs = runs_of(subject, [chosen.run.arm], [chosen.run.cell])
+        return Claim(_counted(subject), f"{chosen.story.title}. {chosen.story.violations[0].cause}", runs)
+    if runs := runs_of(subject, subject.campaign.plan.arms, ["*"]):
+        return Claim(_counted(subject), "No valid run has a failure of this kind.", runs)
+    return Claim(Mark.OPEN, "Cannot tell: no run is valid.")
+
+
+def _wins_and_losses(subject: Subject, faults: Collection[str]) -> Claim:
+    system, rival, _ = subject.analysis.decision.rules.arms
+    gaps = [
+        gap
+        for gap in subject.analysis.gaps
+        if gap.fault in faults and (gap.contrast.system, gap.contrast.comparator) == (system, rival)
+    ]
+    if not gaps:
+        return Claim(Mark.OPEN, f"Cannot tell: that takes {system} and {rival} in such a cell, on two seeds.")
+
+    def where(worse: str) -> str:
+        found = {gap.fault for gap in gaps if gap.discovery and gap.worse == worse}
+        return f"under {', '.join(fault for fault in faults if fault in found)}" if found else "nowhere"
+
+    text = (
+        f"Against {rival}, {system} wins {where(rival)}, and loses {where(system)}. No difference is shown "
+        f"in {sum(not gap.discovery for gap in gaps)} of {len(gaps)} exploratory comparisons."
+    )
+    return Claim(Mark.ANALYSIS, text, runs_of(subject, (system, rival), [f"*/{fault}" for fault in faults]))
+
+
+def _cost(subject: Subject) -> Claim:
+    rules = subject.analysis.decision.rules
+    system, rival, _ = rules.arms
+    said = [
+        f"{plus_minus(arms[system]['requests_per_intent'], 1)} against "
+        f"{plus_minus(arms[rival]['requests_per_intent'], 1)} on {tier.upper()}"
+        for tier, arms in subject.analysis.tiers.items()
+        if system in arms and rival in arms
+    ]
+    if not said:
+        return Claim(Mark.OPEN, f"Cannot tell: that takes {system} and {rival} in a main cell.")
+    text = f"Requests per intent, {system} against {rival}: {', '.join(said)}."
+    return Claim(Mark.ANALYSIS, text, runs_of(subject, trio(rules), _MAIN))
+
+
+def _never(figure: object) -> bool:
+    """A rate that could not be measured is not a clean one."""
+    return isinstance(figure, Rate) and not figure.numerator

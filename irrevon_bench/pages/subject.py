@@ -1,0 +1,75 @@
+"""All that a campaign's report is made from, read once. A store that fails `verify` gives none."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from irrevon_bench.audit.verify import Outside, Verification, verify
+from irrevon_bench.campaign.pool import Pool
+from irrevon_bench.campaign.state import Campaign
+from irrevon_bench.errors import CannotTell
+from irrevon_bench.explain.choose import Chosen, Wanted, from_campaign
+from irrevon_bench.prereg.counts import PRIMARY
+from irrevon_bench.report import dataset
+from irrevon_bench.report.analysis import Analysis, analyze
+from irrevon_bench.report.figures import Figures, measured
+from irrevon_bench.version import ORACLE
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    campaign: Campaign
+    folder: str  # as the commands on the page name it
+    verification: Verification | None  # None if another oracle counted it
+    analysis: Analysis
+    cells: Figures
+    examples: dict[str, Chosen | None]  # by kind of failure
+
+    @property
+    def ready(self) -> bool:
+        return not self._obstacles()
+
+    @property
+    def readiness(self) -> str:
+        if obstacles := self._obstacles():
+            return f"Not ready for a public claim: {', and '.join(obstacles)}."
+        return (
+            "Ready for a public claim: it is confirmatory, and was recomputed in full under a key that "
+            "whoever made this trusts to be independent."
+        )
+
+    @property
+    def consent(self) -> str:
+        """The flag that `recompute` needs before it imports an arm that the campaign names."""
+        named = [arm for arm in self.campaign.plan.arms if ":" in arm]
+        return f" --arms {','.join(named)}" if named else ""
+
+    def _obstacles(self) -> list[str]:
+        evidence, found = self.campaign.evidence, self.verification
+        needs = {
+            f"the evidence is {evidence}, not confirmatory": evidence == "confirmatory",
+            "no independent recomputation is shown": found and found.independently_reproduced,
+        }
+        return [obstacle for obstacle, cleared in needs.items() if not cleared]
+
+
+def verified_if_possible(
+    campaign: Campaign, outside: Outside, pool: Pool, progress: Callable[[int], None]
+) -> Verification | None:
+    """An older campaign still gets its report, which then says that the counts were not checked."""
+    campaign.checked_digest()
+    try:
+        return verify(campaign, outside, pool, progress)
+    except CannotTell:
+        if campaign.opened.oracle == ORACLE:
+            raise
+        return None
+
+
+def examine(campaign: Campaign, verification: Verification | None, folder: str) -> Subject:
+    data = dataset.load(campaign.folder)
+    examples = {
+        kind: from_campaign(campaign, Wanted(kind=kind), folder) if campaign.valid else None
+        for kind in PRIMARY
+    }
+    cells = measured(data, lambda cell: cell.name)
+    return Subject(campaign, folder, verification, analyze(data), cells, examples)
