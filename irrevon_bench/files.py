@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from secrets import token_hex
 from typing import TypeVar
@@ -83,18 +84,36 @@ def claim_folder(path: Path) -> None:
 
 def create_folder(path: Path, files: Mapping[str, bytes]) -> None:
     """All of the files appear, or none. If two processes race for one path, one of them fails."""
+    with drafting(path) as draft:
+        for name, data in files.items():
+            _write(draft / name, data)
+
+
+@contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """A folder to fill. It takes the place of `path`, which must be new or empty, if the block succeeds."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{path.name}.{token_hex(4)}")
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{target.name}.{token_hex(4)}")
         draft.mkdir()
         try:
-            for name, data in files.items():
-                _write(draft / name, data)
-            draft.rename(path)
+            yield draft
+            draft.rename(target)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def require_vacant(path: Path) -> None:
+    """Before long work that ends in `drafting`."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(
+            f"{path} exists and is not an empty folder; nothing is overwritten, so choose another"
+        )
+    if path.exists() and path.samefile("."):
+        raise InputError(f"{path} is the current folder, which cannot be replaced; name a new one inside it")
 
 
 def _write(path: Path, data: bytes) -> None:

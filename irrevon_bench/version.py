@@ -15,3 +15,5 @@ CHECK_FORMAT = 1
 SCENARIO_FORMAT = 1
 # Likewise for a stored sweep.
 SWEEP_FORMAT = 1
+# Likewise for a published folder, and for the metadata file that goes into it.
+PUBLICATION_FORMAT = 1

@@ -35,10 +35,15 @@ def write(folder: Path, attestation: Attestation, key: Ed25519PrivateKey) -> Pat
     return place
 
 
+def paths(folder: Path) -> list[Path]:
+    """Every file that `read_all` reads."""
+    return [place / name for place in _places(folder) for name in (_TEXT, _SIGNATURE)]
+
+
 def read_all(folder: Path, digest: str, head: str) -> list[tuple[str, Attestation]]:
     """Each attestation with its signer. One that is forged, or is about something else, fails the check."""
     found = []
-    for place in sorted((folder / FOLDER).glob("[!.]*")):
+    for place in _places(folder):
         if not ((place / _TEXT).is_file() and (place / _SIGNATURE).is_file()):
             raise CheckFailed(f"{place} lacks {_TEXT} or its signature")
         text = files.read_bytes(place / _TEXT)
@@ -54,3 +59,7 @@ def read_all(folder: Path, digest: str, head: str) -> list[tuple[str, Attestatio
             raise CheckFailed(f"{place} attests another campaign, or this one before it was changed")
         found.append((signer, attestation))
     return found
+
+
+def _places(folder: Path) -> list[Path]:
+    return sorted((folder / FOLDER).glob("[!.]*"))

@@ -1,8 +1,11 @@
 """Whether a campaign's counts follow from its events: both scorers run again over every stored block."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
+from functools import partial
 from hashlib import sha256
 from itertools import chain, islice, product
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -23,16 +26,31 @@ _RUNS_A_TASK, _TRIALS_AT_ONCE = 24, 200
 _OPENING = frozenset({Began, IntentFixed})
 # An attempt, its compressed block, and how many trials the plan gives it.
 _Item = tuple[Finished, bytes | None, int]
+# Each trial of an attempt, with the whole-number counts of the run so far.
+Scored = list[tuple[History, Tally]]
+_Make = Callable[[Finished, Scored], Any]
 
 
-def check_counts(campaign: Campaign, pool: Pool, progress: Callable[[int], None]) -> None:
+class Tap(NamedTuple):
+    """For a reader of every trial, so that it need not decode and score them all a second time."""
+
+    make: _Make  # in the pool, once an attempt has passed
+    keep: Callable[[Any], None]  # here, with what that made, in the store's order
+
+
+def check_counts(
+    campaign: Campaign, pool: Pool, progress: Callable[[int], None], tap: Tap | None = None
+) -> None:
     _require_oracle(campaign)
     items = ((r, block, campaign.plan.trials_in(r.run.cell)) for r, block in campaign.results_with_blocks())
     tasks: Iterator[list[_Item]] = iter(lambda: list(islice(items, _RUNS_A_TASK)), [])
     workloads: dict[tuple[str, int], tuple[Run, str]] = {}
     stories = ByRun(campaign.plan, 8)
     done = 0
-    for found in pool.map(_rescore_all, tasks):
+    for found, made in pool.map(partial(_rescore_all, tap.make if tap else None), tasks):
+        if tap is not None:
+            for each in made:
+                tap.keep(each)
         for run, ledger, story in found:
             stories[run] = int(story[:16], 16)
             first, theirs = workloads.setdefault((run.cell, run.replicate), (run, ledger))
@@ -77,20 +95,34 @@ def tally_difference(stored: Tally | None, found: Tally) -> str | None:
     return None
 
 
-def _rescore_all(items: list[_Item]) -> list[tuple[Run, str, str]]:
+def _rescore_all(make: _Make | None, items: list[_Item]) -> tuple[list[tuple[Run, str, str]], list[Any]]:
     """Each valid run, with a hash of the intents that it met and one of its events without their label."""
-    found = [(item[0], _rescore(*item)) for item in items if item[0].events is not None]
-    return [(result.run, *hashes) for result, hashes in found if result.invalid is None]
+    found, made = [], []
+    for result, block, trials in items:
+        if result.events is None:
+            continue
+        scored: Scored = []
+        hashes = _rescore(result, block, trials, scored if make else None)
+        if result.invalid is None:
+            found.append((result.run, *hashes))
+        if make:
+            made.append(make(result, scored))
+    return found, made
 
 
-def _rescore(result: Finished, block: bytes | None, trials: int) -> tuple[str, str]:
+def _rescore(result: Finished, block: bytes | None, trials: int, scored: Scored | None) -> tuple[str, str]:
     place = f"{result.run}, attempt {result.attempt}"
     text = blocks.unpack(block, result.run, result.seed, result.events or "")
     judge, openings = Judge(), list[History]()
     unread = blocks.histories(text)
     try:
         while histories := list(islice(unread, _TRIALS_AT_ONCE)):
-            judge.add(*histories)
+            if scored is None:
+                judge.add(*histories)
+            else:
+                for history in histories:
+                    judge.add(history)
+                    scored.append((history, copy(judge.tally)))
             openings += ([event for event in each if type(event) in _OPENING] for each in histories)
     except msgspec.DecodeError as error:
         raise CheckFailed(f"{place}: an event is malformed: {error}") from None

@@ -13,7 +13,7 @@ from msgspec.structs import asdict
 
 from irrevon_bench.audit import attestation
 from irrevon_bench.audit.attempts import check_attempts
-from irrevon_bench.audit.rescore import check_counts
+from irrevon_bench.audit.rescore import Tap, check_counts
 from irrevon_bench.campaign.pool import INLINE, Pool
 from irrevon_bench.campaign.state import Campaign
 from irrevon_bench.errors import CannotTell, CheckFailed, InputError
@@ -59,6 +59,7 @@ def verify(
     outside: Outside,
     pool: Pool = INLINE,
     progress: Callable[[int], None] = lambda runs: None,
+    tap: Tap | None = None,
 ) -> Verification:
     """Raises CheckFailed, naming the place, at the first thing that is wrong."""
     if campaign.closed is None:
@@ -70,7 +71,7 @@ def verify(
     if outside.author and registry.signer not in outside.author:
         raise CheckFailed(f"the plan was frozen by {registry.signer or 'nobody'}, not by the key in --author")
     check_attempts(campaign)
-    check_counts(campaign, pool, progress)
+    check_counts(campaign, pool, progress, tap)
     digest = campaign.checked_digest()
     with campaign.development() as development:
         if development is not None:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from irrevon_bench.cli import audit, campaigns, design, results, studies, trials, workers
+from irrevon_bench.cli import audit, campaigns, design, reports, results, studies, trials, workers
 from irrevon_bench.version import ENGINE, RELEASE
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -50,3 +50,5 @@ app.add_typer(studies.prereg, name="prereg")
 app.add_typer(studies.holdout, name="holdout")
 app.command()(audit.verify)
 app.command()(audit.recompute)
+app.command()(reports.report)
+app.command()(reports.publish)

@@ -11,44 +11,59 @@ from irrevon_bench.cli.common import Folder, Jobs, Json, Scheduler, print_json, 
 from irrevon_bench.errors import InputError
 
 if TYPE_CHECKING:
-    from irrevon_bench.audit.verify import Verification
+    from irrevon_bench.audit.verify import Outside, Verification
+    from irrevon_bench.campaign.state import Campaign
+
+Anchors = Annotated[list[str] | None, Option(metavar="HASH", help="A head that somebody else has held.")]
+AuthorKey = Annotated[Path | None, Option(metavar="KEY.pub", help="The key that must have frozen it.")]
+Trust = Annotated[Path | None, Option(metavar="KEYS", help="Keys of people you know to be independent.")]
+TsaRoot = Annotated[Path | None, Option(metavar="PEM", help="A timestamp authority's root.")]
+
+
+def known_outside(
+    anchors: list[str] | None, author: Path | None, trust: Path | None, tsa_root: Path | None
+) -> "Outside":
+    from irrevon_bench.audit.verify import Outside
+    from irrevon_bench.prereg.signing import trusted_keys
+
+    authors, reproducers = (trusted_keys(path) if path else () for path in (author, trust))
+    return Outside(anchors or (), authors, reproducers, tsa_root)
+
+
+def runs_to_verify(campaign: "Campaign") -> int:
+    return len(campaign.valid) * (2 if campaign.opened.development else 1)
 
 
 def verify(
     folder: Folder,
-    anchor: Annotated[
-        list[str] | None, Option(metavar="HASH", help="A head that somebody else has held.")
-    ] = None,
-    author: Annotated[
-        Path | None, Option(metavar="KEY.pub", help="The key that must have frozen it.")
-    ] = None,
-    trust: Annotated[
-        Path | None, Option(metavar="KEYS", help="Keys of people you know to be independent.")
-    ] = None,
-    tsa_root: Annotated[Path | None, Option(metavar="PEM", help="A timestamp authority's root.")] = None,
+    anchor: Anchors = None,
+    author: AuthorKey = None,
+    trust: Trust = None,
+    tsa_root: TsaRoot = None,
     jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
-    """Check a campaign's chains, signatures, slots and counts.
+    """Check a campaign's chains, signatures, slots and counts, and a published folder's checksums.
 
     Example: irrevon-bench verify runs/c2
     """
     from irrevon_bench.audit import verify as audit
     from irrevon_bench.campaign.pool import open_pool
     from irrevon_bench.campaign.state import open_campaign
-    from irrevon_bench.prereg.signing import trusted_keys
+    from irrevon_bench.publish.manifest import check_published
 
-    authors, reproducers = (trusted_keys(path) if path else () for path in (author, trust))
-    outside = audit.Outside(anchor or (), authors, reproducers, tsa_root)
+    outside = known_outside(anchor, author, trust, tsa_root)
     with open_campaign(folder) as campaign:
-        total = len(campaign.valid) * (2 if campaign.opened.development else 1)
-        with progress_bar("Runs", total) as progress, open_pool(jobs) as pool:
+        published = check_published(folder, campaign.head)
+        with progress_bar("Runs", runs_to_verify(campaign)) as progress, open_pool(jobs) as pool:
             found = audit.verify(campaign, outside, pool, progress)
     if as_json:
         claims = {"internally_consistent": True, "independently_reproduced": found.independently_reproduced}
-        print_json({**claims, "destinations": "simulated", **asdict(found)})
+        print_json({**claims, "destinations": "simulated", **asdict(found), "published_files": published})
     else:
         print(_verification_text(found))
+        if published:
+            print(f"Published files: all {published:,} match their checksums")
 
 
 def _verification_text(found: "Verification") -> str:

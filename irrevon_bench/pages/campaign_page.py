@@ -7,14 +7,14 @@ from functools import partial
 from markupsafe import Markup
 
 from irrevon_bench.cells import CELLS, FAULTS, REFERENCE, TIERS, Stratum
-from irrevon_bench.pages import glossary, grids, plots
+from irrevon_bench.pages import glossary, grids
 from irrevon_bench.pages.claims import MEANINGS, Claim, Mark
 from irrevon_bench.pages.findings import findings
 from irrevon_bench.pages.subject import Subject
 from irrevon_bench.pages.templating import render
 from irrevon_bench.prereg.explore import trio
 from irrevon_bench.prereg.plan import Disclosure, Plan
-from irrevon_bench.report.text import plus_minus, points
+from irrevon_bench.report.text import plus_minus
 from irrevon_bench.version import RELEASE
 
 
@@ -40,10 +40,8 @@ def campaign_page(subject: Subject, canary: str | None = None) -> Markup:
         open_question=partial(Claim, Mark.OPEN),
         marks=MEANINGS,
         glossary=glossary,
-        plots=plots,
         grids=grids,
         plus_minus=plus_minus,
-        points=points,
         careful=[arm for arm in trio(plan.analysis) if arm in plan.arms],
         premises=grids.duels(subject, REFERENCE),
         premise_cells={c: arms for c, arms in subject.cells.items() if CELLS[c].stratum is Stratum.REF},

@@ -1,13 +1,14 @@
 """The report's findings in words. Each is put together from the analysis, whichever way that came out."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
-from irrevon_bench.cells import C1_TWINS, FAULTS, REFERENCE, S_CONF
+from irrevon_bench.cells import C1_TWINS, FAULTS, REFERENCE, S_CONF, VARIANTS
+from irrevon_bench.pages import glossary
 from irrevon_bench.pages.claims import Claim, Mark, runs_of
 from irrevon_bench.pages.subject import Subject
 from irrevon_bench.prereg.counts import PRIMARY
-from irrevon_bench.prereg.explore import trio
+from irrevon_bench.prereg.explore import Gap, trio
 from irrevon_bench.prereg.hypotheses import claims
 from irrevon_bench.prereg.rates import Rate
 from irrevon_bench.prereg.verdict import Decision, Verdict
@@ -25,6 +26,7 @@ class Findings(NamedTuple):
     ladder: Claim
     failures: Claim
     examples: dict[str, Claim]
+    overall: Claim
     premises: Claim
     main_faults: Claim
     cost: Claim
@@ -51,8 +53,9 @@ def findings(subject: Subject) -> Findings:
         ladder=_ladder(subject),
         failures=_failures(subject),
         examples={kind: _example(subject, kind) for kind in PRIMARY},
-        premises=_wins_and_losses(subject, REFERENCE),
-        main_faults=_wins_and_losses(subject, FAULTS),
+        overall=_wins_and_losses(subject, VARIANTS, _largest),
+        premises=_wins_and_losses(subject, REFERENCE, _each),
+        main_faults=_wins_and_losses(subject, FAULTS, _each),
         cost=_cost(subject),
         attempts=Claim(_counted(subject), attempts, runs_of(subject, arms, ["*"])),
     )
@@ -110,7 +113,7 @@ def _hypotheses(subject: Subject) -> dict[str, Claim]:
     return {
         name: Claim(
             Mark.HYPOTHESIS,
-            f"That {claim}. Found: {subject.analysis.hypotheses[name].reason}.",
+            f"Claim: {claim}. Found: {subject.analysis.hypotheses[name].reason}.",
             runs_of(subject, *behind[name]),
         )
         for name, claim in claims(rules).items()
@@ -125,7 +128,7 @@ def _boundary(subject: Subject) -> Claim:
     text = f"In the main cells of C3, {', '.join(clean) or 'no arm'} avoided both duplicates and losses."
     if ours := arms.get(system):
         duplicate, lost = plus_minus(ours["duplicate"]), plus_minus(ours["lost"])
-        text += f" {system}'s duplicate rate there is {duplicate}%, and its lost rate {lost}%."
+        text += f" {system}'s rates there, in %: duplicate {duplicate}, lost {lost}."
     return Claim(Mark.ANALYSIS, text, runs_of(subject, arms, [f"c3/{pattern}" for pattern in _MAIN]))
 
 
@@ -135,8 +138,8 @@ def _ladder(subject: Subject) -> Claim:
     said = []
     for tier, arms in tiers.items():
         clean = [arm for arm, found in arms.items() if all(_never(found[name]) for name in PRIMARY)]
-        said.append(f"on {tier.upper()}, {', '.join(clean) or 'none'}")
-    text = f"Arms with no duplicate, orphan or loss in the main cells that were run: {'; '.join(said)}."
+        said.append(f"{' and '.join(clean) or 'no arm'} on {tier.upper()}")
+    text = f"Clean of duplicates, orphans and losses in the main cells that were run: {'; '.join(said)}."
     return Claim(Mark.ANALYSIS, text, runs_of(subject, subject.campaign.plan.arms, _MAIN))
 
 
@@ -160,7 +163,7 @@ def _example(subject: Subject, kind: str) -> Claim:
     return Claim(Mark.OPEN, "Cannot tell: no run is valid.")
 
 
-def _wins_and_losses(subject: Subject, faults: Collection[str]) -> Claim:
+def _wins_and_losses(subject: Subject, faults: Collection[str], tell: Callable[[list[Gap]], str]) -> Claim:
     system, rival, _ = subject.analysis.decision.rules.arms
     gaps = [
         gap
@@ -169,16 +172,27 @@ def _wins_and_losses(subject: Subject, faults: Collection[str]) -> Claim:
     ]
     if not gaps:
         return Claim(Mark.OPEN, f"Cannot tell: that takes {system} and {rival} in such a cell, on two seeds.")
-
-    def where(worse: str) -> str:
-        found = {gap.fault for gap in gaps if gap.discovery and gap.worse == worse}
-        return f"under {', '.join(fault for fault in faults if fault in found)}" if found else "nowhere"
-
+    wins, losses = ([gap for gap in gaps if gap.discovery and gap.worse == arm] for arm in (rival, system))
     text = (
-        f"Against {rival}, {system} wins {where(rival)}, and loses {where(system)}. No difference is shown "
-        f"in {sum(not gap.discovery for gap in gaps)} of {len(gaps)} exploratory comparisons."
+        f"Against {rival}, {system} wins {len(wins)}, loses {len(losses)} and ties "
+        f"{len(gaps) - len(wins) - len(losses)} exploratory comparisons."
     )
+    for verb, found in (("wins", wins), ("loses", losses)):
+        text += f" It {verb} {tell(found)}." if found else ""
     return Claim(Mark.ANALYSIS, text, runs_of(subject, (system, rival), [f"*/{fault}" for fault in faults]))
+
+
+def _largest(gaps: list[Gap]) -> str:
+    gap = max(gaps, key=lambda gap: abs(gap.contrast.estimate.difference))
+    return f"most when {glossary.FAULTS[gap.fault]}"
+
+
+def _each(gaps: list[Gap]) -> str:
+    tiers: dict[tuple[str, str], list[str]] = {}
+    for gap in gaps:
+        tiers.setdefault((gap.fault, gap.metric), []).append(gap.tier.upper())
+    places = [f"{fault} ({metric} rate on {', '.join(on)})" for (fault, metric), on in tiers.items()]
+    return f"under {' and '.join(places)}"
 
 
 def _cost(subject: Subject) -> Claim:

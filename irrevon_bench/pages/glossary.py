@@ -4,13 +4,20 @@ from irrevon_bench.destinations.profile import Profile
 
 FAILURES = {
     "duplicate": "it happened more than once",
-    "orphan": "it happened, and should not have",
-    "lost": "it should have happened, and did not",
+    "orphan": "it should not have happened",
+    "lost": "it never happened",
 }
-PREMISES = {
+FAULTS = {
+    "crash-before-persist": "a worker dies before anything is sent",
+    "crash-after-effect": "a worker dies after it has sent",
+    "response-lost": "a reply is lost or unclear",
+    "retry-storm": "several workers get the same intent",
+    "resynthesis": "an agent rewords its request",
+    "stale-authorization": "the authority to act expires",
+    "branch-cancellation": "the workflow is cancelled",
     "no-fault": "nothing goes wrong",
-    "replan": "the same intent returns under a new operation id",
-    "identity-drift": "it returns with a business id spelt otherwise",
+    "replan": "an intent returns under a new operation id",
+    "identity-drift": "an intent returns with a business id spelt otherwise",
     "identity-collision": "two real intents share their business ids",
     "duplicate-delivery": "a proxy delivers one request twice",
     "foreign-effect": "somebody else writes to the account",

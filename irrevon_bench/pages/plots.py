@@ -14,15 +14,17 @@ from matplotlib.ticker import MaxNLocator
 
 from irrevon_bench.pages.charts import COLOURS, MARKERS, as_svg, figure
 from irrevon_bench.pages.glossary import tier_words
-from irrevon_bench.pages.subject import Subject
 from irrevon_bench.prereg.contrast import Contrast
 from irrevon_bench.prereg.counts import PRIMARY
 from irrevon_bench.prereg.metrics import Figure
 from irrevon_bench.prereg.rates import Rate
+from irrevon_bench.report.analysis import Analysis
+from irrevon_bench.report.figures import Figures
 from irrevon_bench.report.text import points
 
 _WIDTH_IN = 3.5
-_STYLE = dict(zip(PRIMARY, zip(COLOURS, MARKERS, strict=False), strict=False))
+# No failure is drawn in green.
+_STYLE = dict(zip(PRIMARY, zip((*COLOURS[:2], COLOURS[4]), MARKERS, strict=False), strict=True))
 
 
 class Panel(NamedTuple):
@@ -38,7 +40,19 @@ class Panel(NamedTuple):
             return Markup(re.sub(r'( id="|href="#|url\(#)', rf"\g<1>{self.name}-", as_svg(drawn)))
 
 
-def sheet(panels: Sequence[Panel], caption: str) -> Markup:
+def sheets(analysis: Analysis, cells: Figures) -> dict[str, Markup]:
+    """Each stands alone, so each says how to read it and what evidence it is."""
+    caveat = analysis.data.caveat()
+    differences = "Rings: seeds. Diamond: their mean, with its 95% interval. Grey: the equivalence margin."
+    rates = "Means over the main cells, with 95% intervals across seeds."
+    keys = {"verdict": differences, "h0-c1": differences, "c3-boundary": rates, "ladder": rates}
+    found = {
+        name: _sheet(each, f"{keys[name]} {caveat}") for name, each in panels_of(analysis).items() if each
+    }
+    return found | {"cells": _heat_map(analysis, cells, caveat)}
+
+
+def _sheet(panels: Sequence[Panel], caption: str) -> Markup:
     columns = min(3, len(panels))
     rows = ceil(len(panels) / columns)
     lines = textwrap.wrap(caption, 50 * columns)
@@ -49,8 +63,18 @@ def sheet(panels: Sequence[Panel], caption: str) -> Markup:
         return as_svg(drawn)
 
 
-def verdict_panels(subject: Subject) -> list[Panel]:
-    decision = subject.analysis.decision
+def panels_of(analysis: Analysis) -> dict[str, list[Panel]]:
+    """By chart. One that the plan gives no data for has no panel."""
+    return {
+        "verdict": _verdict_panels(analysis),
+        "h0-c1": _c1_panels(analysis),
+        "c3-boundary": _c3_panels(analysis),
+        "ladder": _ladder_panels(analysis),
+    }
+
+
+def _verdict_panels(analysis: Analysis) -> list[Panel]:
+    decision = analysis.decision
     compared = {name: result.comparison for name, result in decision.metrics.items() if result.comparison}
     return [
         _difference_panel(f"{role}-{name}", name, getattr(comparison, role), decision.rules.margin)
@@ -59,34 +83,31 @@ def verdict_panels(subject: Subject) -> list[Panel]:
     ]
 
 
-def c1_panels(subject: Subject) -> list[Panel]:
-    contrasts, rules = subject.analysis.hypotheses["H0-C1"].contrasts, subject.analysis.decision.rules
+def _c1_panels(analysis: Analysis) -> list[Panel]:
+    contrasts, rules = analysis.hypotheses["H0-C1"].contrasts, analysis.decision.rules
     return [
         _difference_panel(f"c1-{place}", "duplicate", contrast, rules.c1_margin)
         for place, contrast in enumerate(contrasts.values())
     ]
 
 
-def ladder_panels(subject: Subject) -> list[Panel]:
-    return [_rates_panel(subject, f"ladder-{tier}", tier, list(PRIMARY)) for tier in subject.analysis.tiers]
+def _ladder_panels(analysis: Analysis) -> list[Panel]:
+    return [_rates_panel(analysis, f"ladder-{tier}", tier, list(PRIMARY)) for tier in analysis.tiers]
 
 
-def c3_panels(subject: Subject) -> list[Panel]:
-    if "c3" not in subject.analysis.tiers:
+def _c3_panels(analysis: Analysis) -> list[Panel]:
+    if "c3" not in analysis.tiers:
         return []
-    return [_rates_panel(subject, "boundary", "c3", ["duplicate", "lost"])]
+    return [_rates_panel(analysis, "boundary", "c3", ["duplicate", "lost"])]
 
 
-def heat_map(subject: Subject, caption: str) -> Markup:
-    plan = subject.campaign.plan
+def _heat_map(analysis: Analysis, cells: Figures, caption: str) -> Markup:
+    plan = analysis.data.plan
     width_in = 4.5 + 3 * max(1.0, 0.17 * len(plan.arms))
     with figure(width_in, 3 + 0.13 * len(plan.cells)) as drawn:
         panels = drawn.subplots(1, len(PRIMARY))
         for axes, name in zip(panels, PRIMARY, strict=True):
-            found = [
-                [subject.cells.get(cell, {}).get(arm, {}).get(name) for arm in plan.arms]
-                for cell in plan.cells
-            ]
+            found = [[cells.get(cell, {}).get(arm, {}).get(name) for arm in plan.arms] for cell in plan.cells]
             rates = [[100 * f.value if isinstance(f, Rate) else nan for f in row] for row in found]
             image = axes.imshow(
                 rates, colormaps["Blues"], aspect="auto", interpolation="none", vmin=0, vmax=100
@@ -126,9 +147,9 @@ def _draw_difference(title: str, contrast: Contrast, margin: float, axes: Axes) 
     axes.set_xlabel(f"{points(estimate)} points", fontsize=9.5)
 
 
-def _rates_panel(subject: Subject, name: str, tier: str, metrics: list[str]) -> Panel:
-    tiers = subject.analysis.tiers
-    title = f"{tier.upper()}: {tier_words(subject.campaign.plan.destinations.of(tier))}"
+def _rates_panel(analysis: Analysis, name: str, tier: str, metrics: list[str]) -> Panel:
+    tiers = analysis.tiers
+    title = f"{tier.upper()}: {tier_words(analysis.data.plan.destinations.of(tier))}"
     rates = [found[metric] for arms in tiers.values() for found in arms.values() for metric in metrics]
     reach = max([0.01, *(rate.ci95_high or rate.value for rate in rates if isinstance(rate, Rate))])
     draw = partial(_draw_rates, title, tiers[tier], metrics, 100 * reach)

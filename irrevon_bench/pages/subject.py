@@ -2,10 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from markupsafe import Markup
 
 from irrevon_bench.audit.verify import Outside, Verification, verify
 from irrevon_bench.campaign.pool import Pool
-from irrevon_bench.campaign.state import Campaign
+from irrevon_bench.campaign.state import Campaign, open_campaign
 from irrevon_bench.errors import CannotTell
 from irrevon_bench.explain.choose import Chosen, Wanted, from_campaign
 from irrevon_bench.prereg.counts import PRIMARY
@@ -13,6 +17,10 @@ from irrevon_bench.report import dataset
 from irrevon_bench.report.analysis import Analysis, analyze
 from irrevon_bench.report.figures import Figures, measured
 from irrevon_bench.version import ORACLE
+
+_Examples = dict[str, Chosen | None]  # by kind of failure
+_Charts = dict[str, list[tuple[str, Markup]]]  # by chart: each panel's description and picture
+_Files = dict[str, Markup]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +30,9 @@ class Subject:
     verification: Verification | None  # None if another oracle counted it
     analysis: Analysis
     cells: Figures
-    examples: dict[str, Chosen | None]  # by kind of failure
+    examples: _Examples
+    charts: _Charts
+    sheets: _Files  # figures for a paper, if they were asked for
 
     @property
     def ready(self) -> bool:
@@ -52,6 +62,20 @@ class Subject:
         return [obstacle for obstacle, cleared in needs.items() if not cleared]
 
 
+def examine(
+    campaign: Campaign,
+    folder: str,
+    check: Callable[[], Verification | None],
+    pool: Pool,
+    *,
+    for_paper: bool = False,
+) -> Subject:
+    """`check` verifies the campaign, or raises. One process reads and draws while the others do that."""
+    work = partial(_survey, campaign.folder, folder, for_paper)
+    finish = pool.executor.submit(work).result if pool.width > 1 else work
+    return Subject(campaign, folder, check(), *finish())
+
+
 def verified_if_possible(
     campaign: Campaign, outside: Outside, pool: Pool, progress: Callable[[int], None]
 ) -> Verification | None:
@@ -65,11 +89,20 @@ def verified_if_possible(
         return None
 
 
-def examine(campaign: Campaign, verification: Verification | None, folder: str) -> Subject:
-    data = dataset.load(campaign.folder)
-    examples = {
-        kind: from_campaign(campaign, Wanted(kind=kind), folder) if campaign.valid else None
-        for kind in PRIMARY
-    }
-    cells = measured(data, lambda cell: cell.name)
-    return Subject(campaign, folder, verification, analyze(data), cells, examples)
+def _survey(path: Path, folder: str, for_paper: bool) -> tuple[Analysis, Figures, _Examples, _Charts, _Files]:
+    from irrevon_bench.pages import plots  # only the process that draws needs matplotlib
+
+    analysis = analyze(dataset.load(path))
+    cells = measured(analysis.data, lambda cell: cell.name)
+    with open_campaign(path) as campaign:
+        examples = {
+            kind: from_campaign(campaign, Wanted(kind=kind), folder) if campaign.valid else None
+            for kind in PRIMARY
+        }
+    panels = plots.panels_of(analysis)
+    charts = {name: [(panel.description, panel.inline()) for panel in each] for name, each in panels.items()}
+    sheets = {}
+    if for_paper:
+        sheets = plots.sheets(analysis, cells)
+        sheets |= {f"example-{kind}": chosen.story.as_svg() for kind, chosen in examples.items() if chosen}
+    return analysis, cells, examples, charts, sheets

@@ -27,7 +27,7 @@ def timeline_svg(steps: Sequence[Step], title: str, notes: Sequence[str] = ()) -
     workers = {number: _FIRST_WORKER_X + place * _WORKER_WIDTH for place, number in enumerate(numbers)}
     store_x = max(workers.values(), default=_FIRST_WORKER_X) + 150
     lanes = {Lane.UPSTREAM: _UPSTREAM_X, Lane.STORE: store_x, Lane.DESTINATION: store_x + 190}
-    width = lanes[Lane.DESTINATION] + 250
+    width = lanes[Lane.DESTINATION] + 300
     lines = [
         (line, text is title)
         for text in (title, *notes)

@@ -106,11 +106,8 @@ class Study:
             from irrevon_bench.prereg.timestamps import stamp  # it brings an HTTP client
 
             timestamp = stamp(tsa, signature.encode())
-        registry.add(Document(text.decode(), signature, timestamp))
-        written = {_ENTRY: text, _SIGNATURE: signature and signature.encode(), _TIMESTAMP: timestamp}
-        files.create_folder(
-            self.folder / LOG / f"{number:04}", {name: data for name, data in written.items() if data}
-        )
+        registry.add(written := Document(text.decode(), signature, timestamp))
+        files.create_folder(self.folder / LOG / f"{number:04}", entry_files(written))
         self.render()
 
     def command(self, words: str) -> str:
@@ -136,6 +133,12 @@ class Study:
         if registry.stage == "A":
             return f"`{self.command('prereg freeze')} --stage b --key SSH_KEY`"
         return f"`{self.command('run --study')} --out DIR --holdout FILE --identity KEY_FILE`"
+
+
+def entry_files(entry: Document) -> dict[str, bytes]:
+    signature = (entry.signature or "").encode()
+    written = {_ENTRY: entry.text.encode(), _SIGNATURE: signature, _TIMESTAMP: entry.timestamp}
+    return {name: data for name, data in written.items() if data}
 
 
 def _read(place: Path) -> Document:

@@ -1,0 +1,114 @@
+"""`report` and `publish`."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from irrevon_bench.cli.audit import Anchors, AuthorKey, Trust, TsaRoot, known_outside, runs_to_verify
+from irrevon_bench.cli.common import Folder, Jobs, Json, note, print_json, progress_bar
+from irrevon_bench.errors import InputError
+
+if TYPE_CHECKING:
+    from markupsafe import Markup
+
+    from irrevon_bench.audit.verify import Outside
+
+
+def report(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A campaign or a stored check.")],
+    to: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")],
+    force: Annotated[bool, Option("--force", help="Replace that file if it exists.")] = False,
+    anchor: Anchors = None,
+    author: AuthorKey = None,
+    trust: Trust = None,
+    tsa_root: TsaRoot = None,
+    jobs: Jobs = None,
+) -> None:
+    """Write one page that opens offline. A campaign is verified first.
+
+    Example: irrevon-bench report runs/c2 --to report.html
+    """
+    from irrevon_bench import files
+    from irrevon_bench.check import result
+
+    if to.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--to {to} does not end in .html; for a whole dataset, use `irrevon-bench publish`")
+    files.require_writable(to)
+    if to.exists() and not force:
+        raise InputError(f"{to} exists; choose another name, or replace it with --force")
+    if (folder / result.FILE_NAME).exists():
+        from irrevon_bench.pages.check_page import check_page
+
+        if anchor or author or trust or tsa_root:
+            raise InputError(
+                f"{folder} is a check; --anchor, --author, --trust and --tsa-root need a campaign"
+            )
+        page = check_page(result.load_check(folder))
+    else:
+        page = _campaign_page(folder, known_outside(anchor, author, trust, tsa_root), jobs)
+    files.replace_file(to, page.encode())
+    print(to)
+
+
+def _campaign_page(folder: Path, outside: "Outside", jobs: int | None) -> "Markup":
+    from functools import partial
+
+    from irrevon_bench.campaign.pool import open_pool
+    from irrevon_bench.campaign.state import open_campaign
+    from irrevon_bench.pages.campaign_page import campaign_page
+    from irrevon_bench.pages.subject import examine, verified_if_possible
+
+    with (
+        open_campaign(folder) as campaign,
+        progress_bar("Runs", runs_to_verify(campaign)) as progress,
+        open_pool(jobs) as pool,
+    ):
+        check = partial(verified_if_possible, campaign, outside, pool, progress)
+        subject = examine(campaign, str(folder), check, pool)
+        page = campaign_page(subject)
+    note(subject.analysis.data.caveat())
+    return page
+
+
+def publish(
+    folder: Folder,
+    to: Annotated[Path, Option(metavar="FOLDER", help="A new or empty folder.")],
+    metadata: Annotated[
+        Path | None, Option(metavar="FILE.toml", help="Authors, funding, contact and the like.")
+    ] = None,
+    anchor: Anchors = None,
+    author: AuthorKey = None,
+    trust: Trust = None,
+    tsa_root: TsaRoot = None,
+    jobs: Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Write a verified campaign as a dataset, with its report and documents. Nothing is uploaded.
+
+    Example: irrevon-bench publish runs/c2 --to dataset --metadata about.toml
+    """
+    from msgspec.structs import asdict
+
+    from irrevon_bench.campaign.pool import open_pool
+    from irrevon_bench.campaign.state import open_campaign
+    from irrevon_bench.publish import folder as publishing
+    from irrevon_bench.publish.metadata import load_metadata
+    from irrevon_bench.report.evidence import caveat
+
+    given, outside = load_metadata(metadata), known_outside(anchor, author, trust, tsa_root)
+    with (
+        open_campaign(folder) as campaign,
+        progress_bar("Runs", runs_to_verify(campaign)) as progress,
+        open_pool(jobs) as pool,
+    ):
+        done = publishing.publish(campaign, to, given, outside, pool, progress)
+    if as_json:
+        print_json(asdict(done))
+        return
+    print(caveat(done.evidence, live=campaign.plan.driver == "live"), done.readiness, sep="\n")
+    if done.missing_metadata:
+        print(f"Missing, and listed as missing (see --metadata): {', '.join(done.missing_metadata)}")
+    print(f"Licence: {given.license}")
+    note(f"Stored in {to}. Next: irrevon-bench verify {shlex.quote(str(to))}")

@@ -1,0 +1,1 @@
+"""A campaign as a dataset that others can host, cite and check."""
