@@ -1,4 +1,4 @@
-"""A campaign's charts. A page takes each panel alone, so that they stack on a phone; a paper takes a sheet."""
+"""A campaign's charts. A page takes single panels, which stack on a phone; a paper takes sheets."""
 
 import re
 import textwrap
@@ -37,7 +37,7 @@ class Panel(NamedTuple):
         with figure(_WIDTH_IN, self.height_in) as drawn:
             self.draw(drawn.subplots())
             # Every matplotlib picture numbers its parts alike, and a page has one space of ids.
-            return Markup(re.sub(r'( id="|href="#|url\(#)', rf"\g<1>{self.name}-", as_svg(drawn)))
+            return Markup(re.sub(r'( id="|href="#|url\(#)', rf"\g<1>{self.name}-", str(as_svg(drawn))))
 
 
 def sheets(analysis: Analysis, cells: Figures) -> dict[str, Markup]:

@@ -1,4 +1,4 @@
-"""The data files. Trials and events are packed run by run while `verify` scores them, and never held whole."""
+"""The data files. Trials and events are packed run by run as `verify` scores them, never held whole."""
 
 import csv
 import gzip
