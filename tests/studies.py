@@ -20,7 +20,7 @@ TINY = ["--seeds", 5, "--trials", 2, "--arms", "B0,R", "--cells", CELL]
 def call(*arguments):
     """As `support.cli`, without the start of a process."""
     words = list(map(str, arguments))
-    jobs = ["--jobs", "1"] * (words[0] in ("run", "verify", "recompute"))
+    jobs = ["--jobs", "1"] * (words[0] in ("run", "verify", "recompute", "report", "publish"))
     out, err = io.TextIOWrapper(io.BytesIO(), encoding="utf-8"), io.StringIO()
     with (
         patch.object(sys, "argv", ["irrevon-bench", *words, *jobs]),

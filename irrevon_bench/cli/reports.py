@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def report(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A campaign or a stored check.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A campaign, a stored check or a sweep.")],
     to: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")],
     force: Annotated[bool, Option("--force", help="Replace that file if it exists.")] = False,
     anchor: Anchors = None,
@@ -31,21 +31,25 @@ def report(
     Example: irrevon-bench report runs/c2 --to report.html
     """
     from irrevon_bench import files
-    from irrevon_bench.check import result
+    from irrevon_bench.check import result as checks
+    from irrevon_bench.sweep import result as sweeps
 
     if to.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--to {to} does not end in .html; for a whole dataset, use `irrevon-bench publish`")
     files.require_writable(to)
     if to.exists() and not force:
         raise InputError(f"{to} exists; choose another name, or replace it with --force")
-    if (folder / result.FILE_NAME).exists():
+    is_check, is_sweep = ((folder / kind.FILE_NAME).exists() for kind in (checks, sweeps))
+    if (is_check or is_sweep) and (anchor or author or trust or tsa_root):
+        raise InputError(f"--anchor, --author, --trust and --tsa-root need a campaign, and {folder} is none")
+    if is_check:
         from irrevon_bench.pages.check_page import check_page
 
-        if anchor or author or trust or tsa_root:
-            raise InputError(
-                f"{folder} is a check; --anchor, --author, --trust and --tsa-root need a campaign"
-            )
-        page = check_page(result.load_check(folder))
+        page = check_page(checks.load_check(folder))
+    elif is_sweep:
+        from irrevon_bench.pages.sweep_page import sweep_page
+
+        page = sweep_page(sweeps.load_sweep(folder), folder)
     else:
         page = _campaign_page(folder, known_outside(anchor, author, trust, tsa_root), jobs)
     files.replace_file(to, page.encode())

@@ -67,9 +67,10 @@ def _counted(subject: Subject) -> Mark:
 
 def _headline(decision: Decision) -> str:
     system, primary, _ = decision.rules.arms
+    wins = " and ".join(f"the {name} rate" for name in decision.wins)
     return {
         Verdict.KILL: f"{system} is not needed here: {primary} does as well",
-        Verdict.SUPERIOR: f"{system} beats both rivals here on the {' and '.join(decision.wins)} rate",
+        Verdict.SUPERIOR: f"{system} beats both rivals here, on {wins}",
         Verdict.INCONCLUSIVE: f"These runs do not show whether {system} is needed",
         Verdict.INCONCLUSIVE_LOCALIZED: f"{primary} matches {system} on average, but not under every fault",
         Verdict.INSUFFICIENT_DATA: f"There is too little data for a verdict on {system}",

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from irrevon_bench import files
-from irrevon_bench.errors import CannotTell, CheckFailed
+from irrevon_bench.errors import CheckFailed, InputError
 from irrevon_bench.version import PUBLICATION_FORMAT
 
 MANIFEST, CHECKSUMS = "publication.json", "SHA256SUMS"
@@ -32,10 +32,6 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     missing_metadata: list[str]
     canary: str
     files: list[str]  # all but this one and the checksums
-
-
-class _Versioned(msgspec.Struct):
-    format: int
 
 
 def sha256_of(path: Path) -> str:
@@ -80,10 +76,7 @@ def check_published(folder: Path, head: str) -> int | None:
 
 
 def _read(path: Path) -> Manifest:
-    data = files.read_bytes(path)
     try:
-        if (written := msgspec.json.decode(data, type=_Versioned).format) > PUBLICATION_FORMAT:
-            raise CannotTell(f"{path} has format {written}; upgrade irrevon-bench to read it")
-        return msgspec.json.decode(data, type=Manifest)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise CheckFailed(f"{path} is damaged: {error}") from None
+        return files.read_versioned(path, Manifest, PUBLICATION_FORMAT)
+    except InputError as error:
+        raise CheckFailed(str(error)) from None

@@ -3,14 +3,14 @@
 import datetime
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import tomli_w
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from irrevon_bench.errors import InputError, unknown
-from irrevon_bench.prereg.plan_file import read_toml
 from irrevon_bench.settings import Settings
+from irrevon_bench.toml_file import TomlFile
 from irrevon_bench.version import PUBLICATION_FORMAT
 
 OWN_LICENCE = "Apache-2.0"
@@ -34,7 +34,7 @@ def _shaped(pattern: str, example: str, form: str = "{}") -> AfterValidator:
 
     def check(text: str) -> str:
         if not (found := re.fullmatch(pattern, text, re.IGNORECASE)):
-            raise ValueError(f"should look like {example}")
+            raise ValueError(f"{text!r:.60} should look like {example}")
         return form.format(found[1])
 
     return AfterValidator(check)
@@ -44,7 +44,7 @@ def _licence(typed: str) -> str:
     for name in LICENCES:
         if name.casefold() == typed.replace(" ", "-").casefold():
             return name
-    raise ValueError(f"should be one of {', '.join(LICENCES)}")
+    raise ValueError(unknown("licence", typed[:60], LICENCES))
 
 
 def _day(value: object) -> datetime.date:
@@ -53,7 +53,7 @@ def _day(value: object) -> datetime.date:
             return datetime.date.fromisoformat(text)
     except ValueError:
         pass
-    raise ValueError("should be a date written YYYY-MM-DD")
+    raise ValueError(f"{text!r:.60} should be a date written YYYY-MM-DD")
 
 
 _Text = Annotated[str, Field(max_length=5000), AfterValidator(_line)]
@@ -91,6 +91,14 @@ class Author(_Form):
     name: _Text | None = None
     orcid: _Orcid | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _not_the_datasets(cls, table: object) -> object:
+        for key in table if isinstance(table, dict) else ():
+            if key in Metadata.model_fields:
+                raise ValueError(f"{key} belongs to the dataset; move it above the first [[authors]]")
+        return table
+
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if (
@@ -121,7 +129,7 @@ class Metadata(_Form):
     feedback: _Text | None = None
     funding: _Text | None = None
     maintenance: _Text | None = None
-    authors: tuple[Author, ...] = ()
+    authors: list[Author] = Field(default_factory=list)
 
     def missing(self) -> list[str]:
         """A title can be derived, so it is never missing."""
@@ -134,25 +142,7 @@ class Metadata(_Form):
 def load_metadata(path: Path | None) -> Metadata:
     if path is None:
         return Metadata()
-    if not (table := read_toml(path)):
+    file = TomlFile.read(path)
+    if not file.table:
         raise InputError(f"{path} sets nothing; its keys are {', '.join(Metadata.model_fields)}")
-    try:
-        return Metadata.model_validate(table)
-    except ValidationError as invalid:
-        raise InputError(f"{path}: {_complaint(invalid.errors()[0])}") from None
-
-
-def _complaint(error: Any) -> str:
-    *within, last = error["loc"]
-    if error["type"] == "extra_forbidden":
-        if within and last in Metadata.model_fields:
-            return f"{last} stands under [[authors]]; move it above the first of those"
-        keys = (Author if within else Metadata).model_fields
-        return unknown("author's key" if within else "key", last, keys)
-    place = " ".join(f"number {part + 1}" if isinstance(part, int) else part for part in error["loc"])
-    cause = {
-        "string_type": "should be text in quotes",
-        "tuple_type": "should be [[authors]] tables",
-        "model_type": "should be an [[authors]] table",
-    }.get(error["type"]) or re.sub(r"^(Value error,|Input|String) ", "", error["msg"])
-    return f"{place} = {error['input']!r:.60}: {cause}"
+    return file.checked(Metadata, file.table)
