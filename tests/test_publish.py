@@ -253,7 +253,8 @@ def test_only_a_confirmatory_result_that_was_independently_recomputed_is_ready(t
     assert not publish(lab.out, tmp_path / "untrusted")["ready_for_public_claim"]
     registered = publish(lab.out / "development", tmp_path / "registered", *trust)
     assert registered["readiness"].endswith("the evidence is registered, not confirmatory.")
-    assert publish(lab.out, ready := tmp_path / "ready", *trust)["ready_for_public_claim"]
+    ready = tmp_path / "ready"
+    assert publish(lab.out, ready, *trust)["ready_for_public_claim"]
     shutil.rmtree(lab.out)
     assert "Independently reproduced: yes" in succeeds(call("verify", ready, *trust))
     assert "Recomputed 20 of 20" in succeeds(call("recompute", ready))
@@ -299,12 +300,12 @@ def test_pandas_and_duckdb_read_every_table(published):
     for name, length in expected.items():
         path = published / name
         frame = pandas.read_json(path, lines=True) if name == tables.EVENTS else pandas.read_csv(path)
-        assert len(frame) == duckdb.sql(f"SELECT count(*) FROM '{path}'").fetchone()[0] == length
+        assert len(frame) == duckdb.sql(f"SELECT count(*) FROM '{path}'").fetchall()[0][0] == length
     commits = duckdb.sql(
         f"SELECT count(*) FROM (SELECT unnest(events) AS event FROM '{published / tables.EVENTS}' "
         "WHERE status = 'VALID') WHERE (event[1] ->> '$') = 'committed'"
     )
-    assert commits.fetchone()[0] == pandas.read_csv(published / tables.COUNTS).effects.sum()
+    assert commits.fetchall()[0][0] == pandas.read_csv(published / tables.COUNTS).effects.sum()
 
 
 @pytest.mark.ci

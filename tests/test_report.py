@@ -27,7 +27,7 @@ def campaign(tmp_path_factory):
     return run(
         tmp_path_factory.mktemp("report") / "with a space",
         seeds=5,
-        trials=6,
+        trials=10,
         arms=TRIO,
         cells=[*S_CONF, *APART, "c3/irreversible/response-lost"],
         study={"title": HOSTILE, "pilots": [HOSTILE]},
@@ -65,6 +65,12 @@ def test_a_loss_and_a_tie_are_as_plain_as_a_win(page):
     assert "spelt otherwise C2 ▼ loses: duplicate" in text
     assert "writes to the account C2 = tie" in text
     assert "R wins 1, loses 1 and ties 7" in text
+
+
+def test_a_difference_that_is_not_shown_is_no_tie(tmp_path):
+    page = report(run(tmp_path / "run", seeds=2, arms=TRIO[1:], cells=APART[:1]))
+    assert "C2 ? undecided" in page.part("premises").text
+    assert "wins 0, loses 0 and ties 2 of 3 exploratory comparisons, with 1 undecided" in page.text
 
 
 def test_the_heat_map_holds_the_exported_counts(campaign, page):
@@ -124,7 +130,7 @@ def test_what_is_missing_cannot_be_told_and_every_invalid_run_is_listed(tmp_path
 
 def test_a_rate_with_no_denominator_is_not_a_zero(tmp_path):
     cell = "c2/irreversible/crash-before-persist"
-    world = {"variants": {"crash-before-persist": {"at-hand-over": 0, "at-first-send": 1}}}
+    world = {"shares": {"crash-before-persist": {"at-hand-over": 0, "at-first-send": 1}}}
     page = report(run(tmp_path / "run", arms=["send-once"], cells=[cell], world=world))
     assert page.part(cell, "tr").text == "crash-before-persist O N/AL 100"
     assert f"send-once in {cell}, orphan: 1" in page.part("exclusions").text
@@ -163,7 +169,7 @@ def test_refusals_leave_everything_as_it_was(tmp_path):
 @pytest.mark.ci
 def test_a_win_is_reported_when_there_is_one(tmp_path):
     world = {"mix": {"replan": 0.5}}
-    settings = {"arms": [*TRIO, "B4"], "cells": [*S_CONF, *C1_TWINS], "confirmatory_trials": 60}
+    settings = {"arms": [*TRIO, "B4"], "cells": [*S_CONF, *C1_TWINS], "confirmatory_trials": 20}
     page = report(run(tmp_path / "run", seeds=5, world=world, **settings))
     assert "R beats both rivals here, on the duplicate rate verdict: superior" in page.text
     assert "H0-C1: where keys work contradicted" in page.text
@@ -190,8 +196,9 @@ def test_a_live_campaign_says_so_and_offers_no_recompute(tmp_path):
     assert "irrevon-bench recompute" not in page.text
 
 
-def checked(folder, *command):
-    cli("check", "--tier", "c2", "--faults", "response-lost/committed", "--out", folder, "--", *command)
+def checked(folder, *command, timeout=15):
+    flags = "--faults", "response-lost/committed", "--timeout", timeout, "--out", folder
+    cli("check", "--tier", "c2", *flags, "--", *command)
     return report(folder)
 
 
@@ -202,7 +209,7 @@ def test_a_check_that_fails_passes_or_cannot_tell(tmp_path):
     assert "DUPLICATE: " in failed.part("examples").text
     clean = checked(tmp_path / "right", sys.executable, EXAMPLES / "workers" / "right.py")
     assert "Yes, in every trial" in clean.text
-    mute = checked(tmp_path / "mute", sys.executable, "-c", f"import sys; sys.exit({HOSTILE!r})")
+    mute = checked(tmp_path / "mute", "sh", "-c", 'echo "$0" >&2; sleep 60', HOSTILE, timeout=1)
     assert "response-lost 1 cannot tell cannot tell cannot tell 1" in mute.text
     assert HOSTILE in mute.text
     assert not {"script", "img"} & {tag for tag, _ in mute.tags}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from irrevon_bench.cells import C1_TWINS, FAULTS, REFERENCE, S_CONF, VARIANTS
 from irrevon_bench.pages import glossary
 from irrevon_bench.pages.claims import Claim, Mark, runs_of
+from irrevon_bench.pages.grids import is_tie
 from irrevon_bench.pages.subject import Subject
 from irrevon_bench.prereg.counts import PRIMARY
 from irrevon_bench.prereg.explore import Gap, trio
@@ -174,9 +175,11 @@ def _wins_and_losses(subject: Subject, faults: Collection[str], tell: Callable[[
     if not gaps:
         return Claim(Mark.OPEN, f"Cannot tell: that takes {system} and {rival} in such a cell, on two seeds.")
     wins, losses = ([gap for gap in gaps if gap.discovery and gap.worse == arm] for arm in (rival, system))
+    ties = sum(map(is_tie, gaps))
+    undecided = len(gaps) - len(wins) - len(losses) - ties
     text = (
-        f"Against {rival}, {system} wins {len(wins)}, loses {len(losses)} and ties "
-        f"{len(gaps) - len(wins) - len(losses)} exploratory comparisons."
+        f"Against {rival}, {system} wins {len(wins)}, loses {len(losses)} and ties {ties} of {len(gaps)} "
+        f"exploratory comparisons{f', with {undecided} undecided' if undecided else ''}."
     )
     for verb, found in (("wins", wins), ("loses", losses)):
         text += f" It {verb} {tell(found)}." if found else ""

@@ -27,6 +27,7 @@ class Versus(NamedTuple):
     """The system against one rival, under one fault on one tier."""
 
     tested: bool
+    tied: bool  # the same rates, which is more than that no difference was shown
     wins: list[str]  # metrics
     losses: list[str]
 
@@ -42,6 +43,10 @@ def failures(metrics: Metrics) -> dict[str, Figure]:
     """The primary metrics that are not a measured zero."""
     shown = {name: metrics[name] for name in PRIMARY}
     return {name: f for name, f in shown.items() if not isinstance(f, Rate) or f.numerator}
+
+
+def is_tie(gap: Gap) -> bool:
+    return not gap.contrast.estimate.difference
 
 
 def residual(subject: Subject, arm: str, metric: str) -> Residual | None:
@@ -87,4 +92,6 @@ def _versus(gaps: list[Gap], rival: str) -> Versus:
     tests = [gap for gap in gaps if gap.contrast.comparator == rival]
     found = [gap for gap in tests if gap.discovery]
     wins = [gap.metric for gap in found if gap.worse == rival]
-    return Versus(bool(tests), wins, [gap.metric for gap in found if gap.worse != rival])
+    return Versus(
+        bool(tests), all(map(is_tie, tests)), wins, [gap.metric for gap in found if gap.worse != rival]
+    )

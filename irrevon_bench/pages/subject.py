@@ -101,8 +101,10 @@ def _survey(path: Path, folder: str, for_paper: bool) -> tuple[Analysis, Figures
         }
     panels = plots.panels_of(analysis)
     charts = {name: [(panel.description, panel.inline()) for panel in each] for name, each in panels.items()}
-    sheets = {}
+    sheets: _Files = {}
     if for_paper:
         sheets = plots.sheets(analysis, cells)
-        sheets |= {f"example-{kind}": chosen.story.as_svg() for kind, chosen in examples.items() if chosen}
+        sheets |= {
+            f"example-{kind}": Markup(chosen.story.as_svg()) for kind, chosen in examples.items() if chosen
+        }
     return analysis, cells, examples, charts, sheets
