@@ -31,6 +31,8 @@ PAGES = [
             "sweep",
         )
     ),
+    pytest.param("docs/report.md", marks=pytest.mark.ci),
+    pytest.param("docs/publish.md", marks=pytest.mark.ci),
 ]
 
 

@@ -169,7 +169,7 @@ def test_refusals_leave_everything_as_it_was(tmp_path):
 @pytest.mark.ci
 def test_a_win_is_reported_when_there_is_one(tmp_path):
     world = {"mix": {"replan": 0.5}}
-    settings = {"arms": [*TRIO, "B4"], "cells": [*S_CONF, *C1_TWINS], "confirmatory_trials": 20}
+    settings = {"arms": [*TRIO, "B4"], "cells": [*S_CONF, *C1_TWINS], "confirmatory_trials": 40}
     page = report(run(tmp_path / "run", seeds=5, world=world, **settings))
     assert "R beats both rivals here, on the duplicate rate verdict: superior" in page.text
     assert "H0-C1: where keys work contradicted" in page.text
@@ -185,7 +185,7 @@ def test_an_own_arm_as_the_system(tmp_path):
     (tmp_path / "my_arm.py").unlink()
     page = report(tmp_path / "run")
     assert "my_arm:patient under test" in page.text
-    assert "--arms my_arm:patient #" in page.part("provenance").text
+    assert "--arms my_arm:patient # List" in page.part("provenance").text
     assert not re.search(r"\bR\b", page.text)
 
 
@@ -205,12 +205,12 @@ def checked(folder, *command, timeout=15):
 @pytest.mark.ci
 def test_a_check_that_fails_passes_or_cannot_tell(tmp_path):
     failed = checked(tmp_path / "naive", sys.executable, EXAMPLES / "workers" / "naive.py")
-    assert "No: it failed" in failed.text
+    assert "No: it left a duplicate" in failed.text
     assert "DUPLICATE: " in failed.part("examples").text
     clean = checked(tmp_path / "right", sys.executable, EXAMPLES / "workers" / "right.py")
     assert "Yes, in every trial" in clean.text
     mute = checked(tmp_path / "mute", "sh", "-c", 'echo "$0" >&2; sleep 60', HOSTILE, timeout=1)
-    assert "response-lost 1 cannot tell cannot tell cannot tell 1" in mute.text
+    assert "no-fault 1 cannot tell cannot tell cannot tell 1" in mute.text
     assert HOSTILE in mute.text
     assert not {"script", "img"} & {tag for tag, _ in mute.tags}
 

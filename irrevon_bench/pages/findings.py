@@ -28,8 +28,8 @@ class Findings(NamedTuple):
     failures: Claim
     examples: dict[str, Claim]
     overall: Claim
-    premises: Claim
-    main_faults: Claim
+    premises: list[Claim]  # against each rival
+    main_faults: list[Claim]
     cost: Claim
     attempts: Claim
 
@@ -39,6 +39,7 @@ def findings(subject: Subject) -> Findings:
     rules, arms = decision.rules, campaign.plan.arms
     undecided = decision.verdict is Verdict.INSUFFICIENT_DATA
     deciding = runs_of(subject, rules.arms, S_CONF)
+    rivals = [rival for rival in trio(rules)[1:] if rival in arms or rival == rules.primary_comparator]
     attempts = (
         f"{campaign.attempts.total():,} runs were attempted: {len(campaign.valid):,} are valid and "
         f"{len(campaign.invalid):,} are INVALID. Planned runs with no valid result: "
@@ -54,9 +55,9 @@ def findings(subject: Subject) -> Findings:
         ladder=_ladder(subject),
         failures=_failures(subject),
         examples={kind: _example(subject, kind) for kind in PRIMARY},
-        overall=_wins_and_losses(subject, VARIANTS, _largest),
-        premises=_wins_and_losses(subject, REFERENCE, _each),
-        main_faults=_wins_and_losses(subject, FAULTS, _each),
+        overall=_wins_and_losses(subject, rivals[0], VARIANTS, _largest),
+        premises=[_wins_and_losses(subject, rival, REFERENCE, _each) for rival in rivals],
+        main_faults=[_wins_and_losses(subject, rival, FAULTS, _each) for rival in rivals],
         cost=_cost(subject),
         attempts=Claim(_counted(subject), attempts, runs_of(subject, arms, ["*"])),
     )
@@ -127,10 +128,11 @@ def _boundary(subject: Subject) -> Claim:
     if not arms:
         return Claim(Mark.OPEN, "Cannot tell what C3 costs: none of its main cells has a valid run.")
     clean = [arm for arm, found in arms.items() if _never(found["duplicate"]) and _never(found["lost"])]
-    text = f"In the main cells of C3, {', '.join(clean) or 'no arm'} avoided both duplicates and losses."
+    service = glossary.tier_words(subject.campaign.plan.destinations.c3)
+    text = f"On C3 ({service}), {', '.join(clean) or 'no strategy'} avoided both duplicates and losses."
     if ours := arms.get(system):
         duplicate, lost = plus_minus(ours["duplicate"]), plus_minus(ours["lost"])
-        text += f" {system}'s rates there, in %: duplicate {duplicate}, lost {lost}."
+        text += f" {system}'s rates in its main cells, in %: duplicate {duplicate}, lost {lost}."
     return Claim(Mark.ANALYSIS, text, runs_of(subject, arms, [f"c3/{pattern}" for pattern in _MAIN]))
 
 
@@ -165,8 +167,10 @@ def _example(subject: Subject, kind: str) -> Claim:
     return Claim(Mark.OPEN, "Cannot tell: no run is valid.")
 
 
-def _wins_and_losses(subject: Subject, faults: Collection[str], tell: Callable[[list[Gap]], str]) -> Claim:
-    system, rival, _ = subject.analysis.decision.rules.arms
+def _wins_and_losses(
+    subject: Subject, rival: str, faults: Collection[str], tell: Callable[[list[Gap]], str]
+) -> Claim:
+    system = subject.analysis.decision.rules.system
     gaps = [
         gap
         for gap in subject.analysis.gaps

@@ -36,7 +36,7 @@ _ARMS = {
     "B5": "a durable runtime, which journals and retries",
     "B6": "looks the operation up before it sends",
     "B7": "skips what an embedding model finds alike",
-    "B5+B3+B6": "a durable runtime that also remembers ids and looks before it sends again",
+    "B5+B3+B6": "a durable runtime that remembers ids, and looks before it resends",
     "R": "keeps its own ledger of intents, and reconciles it with the service",
     "send-once": "a control that never sends twice",
     "tuned-composite": "B5+B3+B6 keyed by business ids, checking authority and branch",

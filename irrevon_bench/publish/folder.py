@@ -68,7 +68,7 @@ def publish(
             canary=canary.GUID,
             files=sorted([*checksums, "croissant.json"]),
         )
-        manifest.seal(draft, listed)
+        manifest.seal(draft, listed, checksums)
     return listed
 
 

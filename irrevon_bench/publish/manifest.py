@@ -5,6 +5,7 @@ careful editor is that publishing the folder again gives the same bytes.
 """
 
 import re
+from collections.abc import Mapping
 from hashlib import file_digest
 from pathlib import Path
 
@@ -44,9 +45,11 @@ def checksums(folder: Path) -> dict[str, str]:
     return {name: sha256_of(folder / name) for name in names}
 
 
-def seal(folder: Path, manifest: Manifest) -> None:
+def seal(folder: Path, manifest: Manifest, known: Mapping[str, str]) -> None:
+    """`known` holds the checksums that have been taken already."""
     (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
-    lines = [f"{digest}  {name}\n" for name, digest in checksums(folder).items()]
+    names = sorted([MANIFEST, *manifest.files])
+    lines = [f"{known.get(name) or sha256_of(folder / name)}  {name}\n" for name in names]
     (folder / CHECKSUMS).write_bytes("".join(lines).encode())
 
 
