@@ -10,6 +10,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.ticker import MaxNLocator
 
 from irrevon_bench.pages.charts import COLOURS, MARKERS, as_svg, figure
@@ -45,7 +46,12 @@ def sheets(analysis: Analysis, cells: Figures) -> dict[str, Markup]:
     caveat = analysis.data.caveat()
     differences = "Rings: seeds. Diamond: their mean, with its 95% interval. Grey: the equivalence margin."
     rates = "Means over the main cells, with 95% intervals across seeds."
-    keys = {"verdict": differences, "h0-c1": differences, "c3-boundary": rates, "ladder": rates}
+    keys = {
+        "verdict": f"The deciding cells. {differences}",
+        "h0-c1": f"The C1 twins of the deciding cells. {differences}",
+        "c3-boundary": rates,
+        "ladder": rates,
+    }
     found = {
         name: _sheet(each, f"{keys[name]} {caveat}") for name, each in panels_of(analysis).items() if each
     }
@@ -104,14 +110,13 @@ def _c3_panels(analysis: Analysis) -> list[Panel]:
 def _heat_map(analysis: Analysis, cells: Figures, caption: str) -> Markup:
     plan = analysis.data.plan
     width_in = 4.5 + 3 * max(1.0, 0.17 * len(plan.arms))
+    shades = PowerNorm(0.5, vmin=0, vmax=100)  # so that a rare failure differs from none
     with figure(width_in, 3 + 0.13 * len(plan.cells)) as drawn:
         panels = drawn.subplots(1, len(PRIMARY))
         for axes, name in zip(panels, PRIMARY, strict=True):
             found = [[cells.get(cell, {}).get(arm, {}).get(name) for arm in plan.arms] for cell in plan.cells]
             rates = [[100 * f.value if isinstance(f, Rate) else nan for f in row] for row in found]
-            image = axes.imshow(
-                rates, colormaps["Blues"], aspect="auto", interpolation="none", vmin=0, vmax=100
-            )
+            image = axes.imshow(rates, colormaps["Blues"], shades, aspect="auto", interpolation="none")
             axes.patch.set_hatch("xxxx")
             axes.set_title(name)
             axes.set_xticks(range(len(plan.arms)), list(map(_short, plan.arms)), rotation=90, fontsize=8)

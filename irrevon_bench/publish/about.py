@@ -19,9 +19,9 @@ class About:
     limitations: list[str]
     biases: list[str]
     uses: str = (
-        "Checking this campaign's verdict, comparing strategies for retrying under given faults, and testing "
-        "checkers of histories. Do not use it to estimate how often incidents happen, to rate a real "
-        "provider, or to train a model that will be judged on this benchmark."
+        "It is for engineers and researchers: to check this campaign's verdict, to compare strategies for "
+        "retrying under given faults, and to test checkers of histories. Do not use it to estimate how often "
+        "incidents happen, to rate a real provider, or to train a model that this benchmark will judge."
     )
     personal_information: str = (
         "None was collected. Orders, ids and texts are made up. The campaign's store records when it ran, "
