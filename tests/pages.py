@@ -7,9 +7,8 @@ from msgspec.structs import replace
 from studies import call, succeeds
 
 from irrevon_bench import api
-from irrevon_bench.campaign import batch
 from irrevon_bench.cells import S_CONF
-from irrevon_bench.drivers import simulated
+from irrevon_bench.drivers.simulated import Simulation
 
 HOSTILE = """</title><script>alert(1)</script><img src=x onerror="alert(2)"> *bold* [a](b) | {{ 7*7 }}"""
 TRIO = ["B5", "B5+B3+B6", "R"]
@@ -23,15 +22,15 @@ def run(folder, **settings):
 
 def run_with_invalid(folder, attempts, **settings):
     """The first arm's first few attempts begin with an effect left over, which makes them INVALID."""
-    left = iter(range(attempts))
+    play, left = Simulation.play, iter(range(attempts))
     first = api.load_plan(**settings).arms[0]
 
-    def simulate(arm, *rest):
-        began, *history = simulated.simulate(arm, *rest)
+    def spoil(simulation, arm, *rest):
+        began, *history = play(simulation, arm, *rest)
         spoilt = arm.name == first and began.trial == 0 and next(left, None) is not None
         return [replace(began, residue=int(spoilt)), *history]
 
-    with patch.object(batch, "simulate", simulate):
+    with patch.object(Simulation, "play", spoil):
         return run(folder, **settings)
 
 

@@ -15,6 +15,7 @@ from support import assert_refused, cli, tamper
 
 from irrevon_bench.campaign import batch
 from irrevon_bench.campaign.state import open_campaign
+from irrevon_bench.drivers.simulated import Simulation
 from irrevon_bench.errors import InputError
 from irrevon_bench.prereg import holdout
 from irrevon_bench.prereg.counts import COUNTS
@@ -34,7 +35,7 @@ funding = '''
 '''
 
 [[authors]]
-name = "no: [an, organisation] # für Beispiele"
+name = "no: [an, organisation] # für Bei\u200cspiele"
 """
 SMALL = {"arms": ["B0", "R"], "cells": ["c2/irreversible/re[ps][lp]*"], "seeds": 2}
 
@@ -133,6 +134,7 @@ def test_the_datasheet_lists_what_is_missing_and_keeps_words_as_words(published)
     ]
     assert "- Contact: **Missing.**" in sheet
     assert "- DOI: 10.1234/example" in sheet
+    assert "für Bei\u200cspiele" in sheet  # some scripts need that joiner
     assessed = text_of(published / "BETTERBENCH.md")
     for words in ("second-hand", "| Contact | **unmet** |", "| Persistent identifier | met |"):
         assert words in assessed
@@ -147,14 +149,14 @@ def test_the_datasheet_lists_what_is_missing_and_keeps_words_as_words(published)
 
 
 def test_a_variant_that_looks_like_a_formula_stays_text(tmp_path, monkeypatch):
-    simulate = batch.simulate
+    play = Simulation.play
 
     def renamed(*arguments):
-        history = simulate(*arguments)
+        history = play(*arguments)
         history[0].variant = '=HYPERLINK("x"),\r\n@y'
         return history
 
-    monkeypatch.setattr(batch, "simulate", renamed)
+    monkeypatch.setattr(Simulation, "play", renamed)
     found = publish(run(tmp_path / "run", arms=["R"], cells=["c1/*/no-fault"]), tmp_path / "out")
     assert {row["variant"] for row in rows_of(tmp_path / "out" / tables.TRIALS)} == {'\'=HYPERLINK("x"), @y'}
     assert "authors" in found["missing_metadata"]
@@ -342,5 +344,5 @@ def test_the_citation_is_yaml_that_keeps_words_as_words(published):
 
     citation = yaml.safe_load(text_of(published / "CITATION.cff"))
     assert citation["title"] == f"{HOSTILE} (pilot)"
-    assert citation["authors"] == [{"name": "no: [an, organisation] # für Beispiele"}]
+    assert citation["authors"] == [{"name": "no: [an, organisation] # für Bei\u200cspiele"}]
     assert (citation["cff-version"], citation["date-released"]) == ("1.2.0", "2030-01-31")

@@ -13,8 +13,7 @@ from irrevon_bench.prereg.document import markdown_text
 from irrevon_bench.publish import canary, tables
 from irrevon_bench.publish.about import About
 from irrevon_bench.publish.betterbench import Status, assessment
-from irrevon_bench.publish.metadata import LICENCES, OWN_LICENCE, Metadata
-from irrevon_bench.report.text import printable
+from irrevon_bench.publish.metadata import CONTROL, LICENCES, OWN_LICENCE, Metadata
 from irrevon_bench.version import RELEASE
 
 _markdown = Environment(
@@ -24,7 +23,9 @@ _markdown = Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
     # As autoescaping does for HTML: all is text, but for what a template marks as safe.
-    finalize=lambda value: value if hasattr(value, "__html__") else printable(markdown_text(str(value))),
+    finalize=lambda value: (
+        value if hasattr(value, "__html__") else CONTROL.sub("?", markdown_text(str(value)))
+    ),
 )
 
 
@@ -58,7 +59,7 @@ def _citation(subject: Subject, metadata: Metadata, said: About) -> str:
         "cff-version": "1.2.0",
         "message": f"If you use this dataset, cite it as below. {subject.readiness}",
         "type": "dataset",
-        "title": printable(said.title),
+        "title": CONTROL.sub("?", said.title),
         "abstract": said.summary,
         "license": metadata.license,
         "version": metadata.version,

@@ -4,6 +4,7 @@ import datetime
 import re
 from pathlib import Path
 from typing import Annotated, Self
+from unicodedata import normalize
 
 import tomli_w
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -20,11 +21,11 @@ LICENCES = {
     "CC-BY-SA-4.0": "https://creativecommons.org/licenses/by-sa/4.0/",
     "CC0-1.0": "https://creativecommons.org/publicdomain/zero/1.0/",
 }
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 
 
 def _line(text: str) -> str:
-    if _CONTROL.search(text := " ".join(text.split())):
+    if CONTROL.search(text := normalize("NFC", " ".join(text.split()))):
         raise ValueError("holds a control character")
     return text
 
