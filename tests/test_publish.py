@@ -6,6 +6,7 @@ import json
 import shutil
 from collections import Counter, defaultdict
 from hashlib import sha256
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -291,6 +292,26 @@ def test_a_holdout_that_has_not_been_run_is_not_revealed(tmp_path, monkeypatch):
     for name, data in contents(tmp_path / "out").items():
         plain = gzip.decompress(data) if name.endswith(".gz") else data
         assert not [secret for secret in secrets if secret in plain], name
+
+
+@pytest.mark.ci
+def test_the_assessment_follows_the_plan(tmp_path):
+    shutil.copy(Path(__file__).parent.parent / "examples" / "my_arm.py", tmp_path)
+    flags = "--seeds", 1, "--trials", 2, "--arms", "my_arm:patient", "--cells", "c2/*/no-fault"
+    succeeds(cli("run", *flags, "--jobs", 1, "--out", "own", cwd=tmp_path))
+    run(tmp_path / "live", driver="live", confirmatory_trials=1)
+    run_with_invalid(tmp_path / "void", 3, arms=["B0"])
+    expected = {
+        "own": "| Replication script | partly met | irrevon-bench recompute needs the code",
+        "live": "| Replication script | partly met | A live campaign",
+        "void": "| Validated autoscoring | **unmet** |",
+    }
+    for name, words in expected.items():
+        publish(tmp_path / name, tmp_path / f"{name}-out")
+        assessed = text_of(tmp_path / f"{name}-out" / "BETTERBENCH.md")
+        assert words in assessed
+        assert "| Uncertainty | **unmet** |" in assessed
+        succeeds(call("verify", tmp_path / f"{name}-out"))
 
 
 @pytest.mark.ci

@@ -55,7 +55,9 @@ def _design(subject: Subject) -> dict[str, Point]:
         "Input variation": _met("Variants, latencies and wordings are drawn by seed: data/trials.csv.gz."),
         "Validated autoscoring": _met(
             f"Two scorers that share no code agree on all {subject.campaign.trials:,} valid trials."
-        ),
+        )
+        if subject.campaign.valid
+        else _unmet("No run is valid."),
         "Related benchmarks": _unmet("This dataset comes with no comparison to other benchmarks."),
     }
 
