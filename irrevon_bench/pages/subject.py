@@ -42,9 +42,10 @@ class Subject:
     def readiness(self) -> str:
         if obstacles := self._obstacles():
             return f"Not ready for a public claim: {', and '.join(obstacles)}."
+        verdict = self.analysis.decision.verdict
         return (
             "Ready for a public claim: it is confirmatory, and was recomputed in full under a key that "
-            "whoever made this trusts to be independent."
+            f"the publisher trusts to be independent. The claim is the verdict, {verdict}, and no more."
         )
 
     @property
