@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import sys
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,8 @@ from irrevon_bench.audit import rescore
 from irrevon_bench.cells import C1_TWINS, S_CONF
 from irrevon_bench.pages import subject
 from irrevon_bench.pages.claims import Mark
+from irrevon_bench.pages.survey import survey
+from irrevon_bench.report import tallies
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 APART = ["c2/irreversible/replan", "c2/irreversible/identity-drift", "c2/irreversible/foreign-effect"]
@@ -108,6 +111,12 @@ def test_the_page_stands_alone_and_its_links_lead_somewhere(page):
     links = {*page.values("href"), *page.values("xlink:href")} - {"data:,"}
     assert links <= {f"#{name}" for name in ids}
     assert not page.values("src")
+
+
+def test_a_survey_can_be_sent_back_from_a_process_even_when_the_tallies_are_on_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(tallies, "_IN_MEMORY_BYTES", 1)
+    found = survey(run(tmp_path, cells=APART[:1]), ".", for_dataset=False)
+    assert ForkingPickler.loads(ForkingPickler.dumps(found)).totals.trials == 3
 
 
 def test_a_title_stays_text(page):

@@ -49,7 +49,6 @@ def campaign_page(subject: Subject, canary: str | None = None) -> Markup:
         by_tier={tier: chosen for tier in TIERS if (chosen := [c for c in cells if c.tier == tier])},
         unplanned=len(CELLS) - len(cells),
         departures=departures(plan),
-        untriggered=sum(tally.untriggered for tally in analysis.data.tallies.values()),
         Stratum=Stratum,
     )
 

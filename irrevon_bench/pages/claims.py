@@ -1,6 +1,7 @@
 """A statement on a page: what kind it is, and which runs it rests on."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
@@ -42,11 +43,13 @@ class Claim(NamedTuple):
 def runs_of(subject: Subject, arms: Iterable[str], patterns: Iterable[str]) -> Runs | None:
     plan, patterns = subject.campaign.plan, tuple(patterns)
     wanted_arms, wanted_cells = set(arms), set(select(patterns))
-    chosen = [run for run in subject.campaign.valid if run.arm in wanted_arms and run.cell in wanted_cells]
+    chosen = Counter(
+        (arm, cell) for arm, cell, _ in subject.campaign.valid if arm in wanted_arms and cell in wanted_cells
+    )
     if not chosen:
         return None
-    found_arms, found_cells = {run.arm for run in chosen}, {run.cell for run in chosen}
+    found_arms, found_cells = {arm for arm, _ in chosen}, {cell for _, cell in chosen}
     names = [arm for arm in plan.arms if arm in found_arms]
     flags = "--arms", ",".join(names), "--cells", ",".join(patterns), "--per-cell"
     command = shlex.join(["irrevon-bench", "metrics", subject.folder, *flags])
-    return Runs(len(chosen), names, [cell for cell in plan.cells if cell in found_cells], command)
+    return Runs(chosen.total(), names, [cell for cell in plan.cells if cell in found_cells], command)

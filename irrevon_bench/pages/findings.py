@@ -148,9 +148,9 @@ def _ladder(subject: Subject) -> Claim:
 
 
 def _failures(subject: Subject) -> Claim:
-    if not (tallies := subject.analysis.data.tallies.values()):
+    if not subject.campaign.valid:
         return Claim(Mark.OPEN, "Cannot tell what failed: no run is valid.")
-    duplicates, orphans, lost = (sum(map(metric.numerator, tallies)) for metric in PRIMARY.values())
+    duplicates, orphans, lost = (subject.failures[name] for name in PRIMARY)
     text = (
         f"Over all arms, {subject.campaign.trials:,} trials left {duplicates:,} duplicates, "
         f"{orphans:,} orphans and {lost:,} lost intents."

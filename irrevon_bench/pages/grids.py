@@ -9,7 +9,6 @@ from irrevon_bench.prereg.counts import PRIMARY
 from irrevon_bench.prereg.explore import Gap, trio
 from irrevon_bench.prereg.metrics import Figure
 from irrevon_bench.prereg.rates import Rate
-from irrevon_bench.report.figures import measured
 
 Metrics = Mapping[str, Figure]
 
@@ -66,26 +65,15 @@ def duels(subject: Subject, faults: Collection[str]) -> list[Duel]:
     """A row for each of these faults on each tier where the system ran, ties included."""
     analysis = subject.analysis
     system, *rivals = trio(analysis.decision.rules)
-    figures = measured(analysis.data, lambda c: f"{c.tier}/{c.fault}" if c.fault in faults else None)
     rows = []
     for fault in faults:
         for tier in TIERS:
-            if system in (arms := figures.get(f"{tier}/{fault}", {})):
+            if system in (arms := subject.faults.get(f"{tier}/{fault}", {})):
                 gaps = [
                     g for g in analysis.gaps if (g.tier, g.fault, g.contrast.system) == (tier, fault, system)
                 ]
                 rows.append(Duel(fault, tier, arms, {rival: _versus(gaps, rival) for rival in rivals}))
     return rows
-
-
-def without_denominator(subject: Subject) -> list[tuple[str, str, str, int]]:
-    """The valid runs that a primary rate leaves out: cell, arm, metric and how many."""
-    left: dict[tuple[str, str, str], int] = {}
-    for (arm, cell, _), tally in subject.analysis.data.tallies.items():
-        for name, metric in PRIMARY.items():
-            if not metric.denominator(tally):
-                left[cell, arm, name] = left.get((cell, arm, name), 0) + 1
-    return [(*place, runs) for place, runs in sorted(left.items())]
 
 
 def _versus(gaps: list[Gap], rival: str) -> Versus:

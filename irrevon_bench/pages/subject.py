@@ -3,36 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-
-from markupsafe import Markup
 
 from irrevon_bench.audit.verify import Outside, Verification, verify
 from irrevon_bench.campaign.pool import Pool
-from irrevon_bench.campaign.state import Campaign, open_campaign
+from irrevon_bench.campaign.state import Campaign
 from irrevon_bench.errors import CannotTell
-from irrevon_bench.explain.choose import Chosen, Wanted, from_campaign
-from irrevon_bench.prereg.counts import PRIMARY
-from irrevon_bench.report import dataset
-from irrevon_bench.report.analysis import Analysis, analyze
-from irrevon_bench.report.figures import Figures, measured
+from irrevon_bench.pages.survey import Survey, survey
 from irrevon_bench.version import ORACLE
 
-_Examples = dict[str, Chosen | None]  # by kind of failure
-_Charts = dict[str, list[tuple[str, Markup]]]  # by chart: each panel's description and picture
-_Files = dict[str, Markup]
 
-
-@dataclass(frozen=True, slots=True)
-class Subject:
+@dataclass(frozen=True)
+class Subject(Survey):
     campaign: Campaign
     folder: str  # as the commands on the page name it
     verification: Verification | None  # None if another oracle counted it
-    analysis: Analysis
-    cells: Figures
-    examples: _Examples
-    charts: _Charts
-    sheets: _Files  # figures for a paper, if they were asked for
 
     @property
     def ready(self) -> bool:
@@ -69,12 +53,13 @@ def examine(
     check: Callable[[], Verification | None],
     pool: Pool,
     *,
-    for_paper: bool = False,
+    for_dataset: bool = False,
 ) -> Subject:
     """`check` verifies the campaign, or raises. One process reads and draws while the others do that."""
-    work = partial(_survey, campaign.folder, folder, for_paper)
+    work = partial(survey, campaign.folder, folder, for_dataset)
     finish = pool.executor.submit(work).result if pool.width > 1 else work
-    return Subject(campaign, folder, check(), *finish())
+    verification = check()
+    return Subject(campaign=campaign, folder=folder, verification=verification, **vars(finish()))
 
 
 def verified_if_possible(
@@ -88,24 +73,3 @@ def verified_if_possible(
         if campaign.opened.oracle == ORACLE:
             raise
         return None
-
-
-def _survey(path: Path, folder: str, for_paper: bool) -> tuple[Analysis, Figures, _Examples, _Charts, _Files]:
-    from irrevon_bench.pages import plots  # only the process that draws needs matplotlib
-
-    analysis = analyze(dataset.load(path))
-    cells = measured(analysis.data, lambda cell: cell.name)
-    with open_campaign(path) as campaign:
-        examples = {
-            kind: from_campaign(campaign, Wanted(kind=kind), folder) if campaign.valid else None
-            for kind in PRIMARY
-        }
-    panels = plots.panels_of(analysis)
-    charts = {name: [(panel.description, panel.inline()) for panel in each] for name, each in panels.items()}
-    sheets: _Files = {}
-    if for_paper:
-        sheets = plots.sheets(analysis, cells)
-        sheets |= {
-            f"example-{kind}": Markup(chosen.story.as_svg()) for kind, chosen in examples.items() if chosen
-        }
-    return analysis, cells, examples, charts, sheets

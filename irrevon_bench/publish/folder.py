@@ -43,7 +43,7 @@ def publish(
         (draft / "data").mkdir()
         with tables.trials_and_events(campaign, draft) as tap:
             check = partial(verify, campaign, outside, pool, progress, tap)
-            subject = examine(campaign, ".", check, pool, for_paper=True)
+            subject = examine(campaign, ".", check, pool, for_dataset=True)
         tables.write_counts(campaign, draft)
         for source in _evidence(campaign):
             shutil.copyfile(source, _place(draft, source.relative_to(campaign.folder).as_posix()))
@@ -95,7 +95,7 @@ def _views(subject: Subject, metadata: Metadata) -> dict[str, str]:
     heading = f"# {subject.analysis.data.caveat()}\n# {canary.NOTICE}\n"
     return {
         "report.html": campaign_page(subject, canary.NOTICE),
-        "analysis.json": _json(subject.analysis.to_json()),
+        "analysis.json": _json(subject.as_json),
         "plan.toml": heading + to_toml(subject.campaign.plan),
         "metadata.toml": metadata.to_toml(),
         **{f"figures/{name}.svg": svg for name, svg in subject.sheets.items()},
