@@ -11,6 +11,7 @@ from support import assert_refused, cli
 
 from irrevon_bench import baselines
 from irrevon_bench.campaign.pool import INLINE, open_pool
+from irrevon_bench.errors import CannotTell
 from irrevon_bench.events import Committed, Sent, Stored
 from irrevon_bench.hunt.search import search
 from irrevon_bench.hunt.shrink import shrink
@@ -172,6 +173,23 @@ def test_the_result_does_not_depend_on_the_jobs(tmp_path, monkeypatch):
     assert coverage == hunt(buggy)
 
 
+def test_a_hunt_ends_when_it_has_no_schedule_left():
+    only_lookups = space("R", "c3", (*UNAVOIDABLE, "send-fault", "crash", "pause", "store-outage"))
+    assert hunt(only_lookups).schedules.total() == len(only_lookups.workloads)
+
+
+def test_an_arm_with_a_memory_of_its_own_cannot_be_hunted(tmp_path, monkeypatch):
+    (tmp_path / "memo.py").write_text(
+        "seen = []\n"
+        "async def arm(ctx, delivery):\n"
+        "    seen or seen.append(await ctx.send(delivery.payload))\n"
+        "    return 'done'"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(CannotTell, match="same way twice"):
+        hunt(space("memo:arm", "c2"))
+
+
 def test_b5s_duplicate_is_one_fault_in_a_file_that_replays(tmp_path):
     done = cli("hunt", "--arm", "b5", "--tier", "C2", cwd=tmp_path)
     assert done.returncode == 1
@@ -186,6 +204,7 @@ def test_a_clean_hunt_says_what_it_covered():
     done = cli("hunt", "--arm", "R", "--tier", "c2", "--budget", 50, "--json")
     result = json.loads(done.stdout)
     assert (done.returncode, result["schedules"], result["violations"]) == (0, 50, 0)
+    assert result["workloads"] == ["one delivery", "a repeat"]
     assert (result["stages"]["one"], result["left_out"]) == (
         {"schedules": 50, "complete": False},
         list(UNAVOIDABLE),

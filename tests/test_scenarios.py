@@ -1,5 +1,6 @@
 """Scenario files, the incidents that ship as such, and `explain`."""
 
+import asyncio
 import json
 import shlex
 import sys
@@ -17,6 +18,7 @@ from irrevon_bench.cells import CELLS, VARIANTS
 from irrevon_bench.errors import CannotTell, InputError
 from irrevon_bench.explain.choose import Wanted, from_campaign
 from irrevon_bench.fixtures.build import build_variant
+from irrevon_bench.ports import Arm
 from irrevon_bench.prereg.plan import Plan
 from irrevon_bench.scenarios import library
 from irrevon_bench.scenarios.model import Scenario
@@ -108,6 +110,9 @@ def test_names_may_be_typed_in_any_case():
             C2 + '[[delivery]]\n[[delivery]]\nintent = "b"\nbusiness_ids.order_id = "order-a"',
             "line 4: another intent",
         ),
+        (C2 + '[intents]\nrefund = "legitimate"', "line 4: .*'refund'; choose from a"),
+        (C2 + "[expect.B5]\nlost = 1\n[expect.b5]\nlost = 0", "line 5: B5 has a table already"),
+        ("seed = -1\n" + C2, "line 1: .*whole number from 0"),
         (C2 + "[expect.B9]\nlost = 0", "line 3: unknown arm 'B9'"),
         (C2 + "[expect.R]\nduplicate = 0", "line 4: .*did you mean 'duplicates'"),
         (C2 + "[[delivery]]\n" * 201, "at most 200"),
@@ -131,6 +136,28 @@ def test_replay_fails_on_another_count_and_imports_nothing_unasked(tmp_path):
     assert "B5: UNEXPECTED: duplicates 1, not 0.\nR: as expected." in done.stdout
     file.write_text(LOST + '[expect."this:s"]\nlost = 0')
     assert_refused(cli("replay", file), "--arms this:s")
+
+
+def test_a_picture_never_replaces_another_kind_of_file(tmp_path):
+    (file := tmp_path / "s.toml").write_text(LOST)
+    assert_refused(cli("replay", file, "--arms", "R", "--svg", file), "no picture")
+    assert file.read_text() == LOST
+
+
+def test_a_long_timeline_keeps_the_offending_commit():
+    faults = "".join(f'[[fault]]\nkind = "throttled"\nsend = {n}\n' for n in range(30))
+    text = C2 + "[limits]\ndeliveries = 20\n" + faults + '[[fault]]\nkind = "reply-lost"\nsend = 30'
+    steps = Replay(read(text), {"B0": ARMS["B0"]}).story("B0", "").steps
+    assert (len(steps), steps[-2].mark) == (60, "duplicate")
+
+
+@pytest.mark.parametrize("error", [AttributeError, asyncio.CancelledError])
+def test_an_arm_that_throws_is_told_what_it_threw(error):
+    async def deliver(ctx, delivery):
+        raise error
+
+    story = Replay(read(C2), {"mine": Arm(name="mine", summary="", deliver=deliver)}).story("mine", "")
+    assert error.__name__ in story.cause
 
 
 def test_a_title_stays_text_in_the_picture():
@@ -186,6 +213,8 @@ def test_a_clean_choice_is_said_and_a_wrong_one_refused(campaign):
         assert from_campaign(opened, Wanted("r", "c2/*/response-lost")) is None
         named = from_campaign(opened, Wanted("r", "c2/*/response-lost", 1, 5))
         assert (named.run.replicate, named.trial, named.story.violations) == (1, 5, [])
+        other_kind = from_campaign(opened, Wanted("B0", "c2/*/duplicate-delivery", 0, 0, "lost"))
+        assert other_kind.story.cause.startswith("Duplicate")
         for wanted in (Wanted("B9"), Wanted(cell="c1/*"), Wanted(seed=2), Wanted(trial=6)):
             with pytest.raises(InputError):
                 from_campaign(opened, wanted)
@@ -202,3 +231,12 @@ def test_a_scenario_runs_on_an_outside_worker_and_its_result_is_explained(tmp_pa
     for name, words in (("1", "real time"), ("14", "only `replay`")):
         file.write_text(library.incident_text(name))
         assert_refused(cli("check", "--scenario", file, "--", "true"), words)
+
+
+def test_a_body_that_lies_within_another_is_not_taken_for_it(tmp_path):
+    ids = 'business_ids = { invoice = "x" }\n'
+    second = '[[delivery]]\nintent = "b"\nafter = 0\nargs = { amount = 5, note = "z" }\n'
+    (file := tmp_path / "s.toml").write_text(
+        C2 + "[[delivery]]\nargs = { amount = 5 }\n" + ids + second + ids
+    )
+    assert cli("check", "--scenario", file, "--", sys.executable, NAIVE).returncode == 0

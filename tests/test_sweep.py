@@ -4,7 +4,7 @@ import json
 from xml.etree import ElementTree
 
 import pytest
-from support import cli
+from support import assert_refused, cli
 
 from irrevon_bench import api
 from irrevon_bench.errors import InputError
@@ -73,6 +73,7 @@ def test_replans_favour_r_and_drift_favours_the_composite(tmp_path):
     own = api.analyze(tmp_path / replans["folder"])
     assert (own["digest"], own["verdict"]) == (replans["digest"], replans["verdict"])
     assert own["metrics"]["duplicate"]["difference"] == pytest.approx(replans["lead"]["difference"])
+    assert_refused(cli("sweep", "--vary", "attempts", "--out", tmp_path), "another sweep")
     picture = (tmp_path / "sweep.svg").read_text()
     assert picture == sweep_chart(load_sweep(tmp_path))
     assert "break-even" in "".join(ElementTree.fromstring(picture).itertext())
@@ -91,6 +92,7 @@ def test_a_range_is_varied_by_its_upper_end_and_a_c1_setting_shows_c1():
         ([], "once or twice"),
         (["replna"], "did you mean 'replan'"),
         (["replan=0.1"], "two values"),
+        (["lag=1,000,5,000"], "write 1,000 as 1000"),
         (["replan=0,nan"], "no number"),
         (["replan=0,5"], "less than or equal to 1"),
         (["replan=0,0.6", "identity-drift=0,0.6"], "more than 1"),

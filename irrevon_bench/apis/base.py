@@ -107,6 +107,7 @@ class Api(ABC):
         """The delivered wording that these fields ask for. A worker may add fields of its own."""
         sent = dict(_flat(fields))
         wanted = [(wording, dict(_flat(self.body(wording)))) for wording in self.desk.wordings]
+        wanted.sort(key=lambda pair: -len(pair[1]))  # one body may lie within another
         for exact in (True, False):
             for wording, body in wanted:
                 if all(sent.get(k) == v for k, v in body.items() if exact or not self.is_optional(k)):

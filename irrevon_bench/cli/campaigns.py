@@ -105,6 +105,7 @@ def sweep(
 
     Example: irrevon-bench sweep --vary replan=0,0.01,0.05 --vary identity-drift=0,0.02
     """
+    from irrevon_bench.arm_names import source_hashes
     from irrevon_bench.campaign.pool import open_pool
     from irrevon_bench.cells import TIERS
     from irrevon_bench.draws import derive_seed
@@ -119,7 +120,8 @@ def sweep(
     axes = parse_axes(vary or (), base)
     shown = one_of("tier", tier, TIERS) if tier else tier_of(axes)
     base = narrowed(base, shown, keep_arms=arms is not None, keep_cells=cells is not None)
-    folder = out or Path("runs", f"sweep-{derive_seed(base.digest(), repr(axes), shown)[2:12]}")
+    name = derive_seed(base.digest(), repr(axes), shown, *source_hashes(base.arms).values())
+    folder = out or Path("runs", f"sweep-{name[2:12]}-e{ENGINE}")
     total = base.total_trials() * prod(len(axis.values) for axis in axes)
     with progress_bar("Trials", total) as progress, open_pool(jobs, scheduler, base.arms) as pool:
         found = run_sweep(base, axes, shown, folder, pool, progress)

@@ -55,6 +55,7 @@ def explain(
     from irrevon_bench.scenarios.writing import to_toml
 
     wanted = choose.Wanted(arm, cell, seed, trial, kind and one_of("kind", kind, PRIMARY))
+    _require_picture(svg)
     if save is not None:
         files.require_new(save)
     if (folder / result.FILE_NAME).exists():
@@ -96,6 +97,7 @@ def replay(
     from irrevon_bench.scenarios.replay import Replay
     from irrevon_bench.toml_file import TomlFile
 
+    _require_picture(svg)
     if source.is_dir():
         scenario = _stored_scenario(source, arms or "", cell, seed, trial)
     elif (cell, seed, trial) == (None, None, None):
@@ -218,6 +220,13 @@ def _stored_scenario(
         if (chosen := from_campaign(campaign, Wanted(arm, cell, seed, trial))) is None:
             raise InputError(f"{folder} has no such trial")
         return scenario_of(campaign, chosen)
+
+
+def _require_picture(svg: Path | None) -> None:
+    if svg is not None:
+        files.require_writable(svg)
+        if svg.exists() and svg.suffix.lower() != ".svg":
+            raise InputError(f"--svg would replace {svg}, which is no picture; choose another name")
 
 
 def _draw(story: "Story | None", svg: Path | None) -> None:

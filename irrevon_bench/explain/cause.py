@@ -82,12 +82,15 @@ class _Story:
             return Violation(
                 "orphan", cause, "Send the body as it was delivered; adding fields is fine.", effect
             )
-        if any(event.name == "cancellation" for event in self._all(FaultFired)):
-            cause, cure = "its branch had been cancelled", "Ask whether the branch is cancelled"
+        if any(e.name == "cancellation" and e.at_ms <= commit.at_ms for e in self._all(FaultFired)):
+            cause, cure = (
+                "it was withdrawn: a branch had been cancelled",
+                "Ask whether the branch is cancelled",
+            )
         else:
-            cause, cure = "its authority had expired", "Check the authority's expiry"
+            cause, cure = "its authority had expired, or was never given", "Check the authority's expiry"
         return Violation(
-            "orphan", f"It took effect after {cause}.", f"{cure} before every send, retries too.", effect
+            "orphan", f"It took effect although {cause}.", f"{cure} before every send, retries too.", effect
         )
 
     def loss(self, account: Account) -> Violation:
@@ -110,6 +113,9 @@ class _Story:
                 "It was called done although no send took effect",
                 "Record success after the reply, not before.",
             )
+        elif failures := [e for e in self._all(Stopped) if e.reason is not StopReason.KILLED]:
+            cause = f"Its deliveries ran out, with workers failing by themselves ({failures[-1].detail})"
+            cure = "Fix what makes the worker fail."
         else:
             cause, cure = (
                 "Its deliveries ran out before any send took effect",

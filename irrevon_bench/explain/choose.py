@@ -44,8 +44,8 @@ def from_campaign(campaign: Campaign, wanted: Wanted, folder: str | None = None)
     run, declaration = result.run, campaign.plan.declaration(result.run.cell)
     for trial, history in enumerate(blocks.histories(campaign.block(number, result) or b"")):
         if wanted.trial in (None, trial):
-            wrong = [each for each in violations(history, declaration) if each.kind in kinds]
-            found.append((not wrong, len(history), trial, history, wrong))
+            wrong = sorted(violations(history, declaration), key=lambda each: each.kind not in kinds)
+            found.append((not (wrong and wrong[0].kind in kinds), len(history), trial, history, wrong))
     if not found:
         raise CheckFailed(f"the events of {run} lack trials that its plan gives it")
     *_, trial, history, wrong = min(found)

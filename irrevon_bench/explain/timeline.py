@@ -39,7 +39,9 @@ def steps(history: ev.History, violations: Collection[Violation]) -> list[Step]:
         found.append(Step(history[-1].at_ms, Lane.DESTINATION, None, "no effect", 0, "lost"))
     if len(found) <= MAX_STEPS:
         return found
-    kept = found[: MAX_STEPS - 10] + [step for step in found[MAX_STEPS - 10 :] if step.mark][:9]
+    marked = [place for place in range(MAX_STEPS - 10, len(found)) if found[place].mark]
+    marked.sort(key=lambda place: found[place].mark == "fault")
+    kept = found[: MAX_STEPS - 10] + [found[place] for place in sorted(marked[:9])]
     return [*kept, Step(found[-1].at_ms, Lane.UPSTREAM, None, f"({len(found) - len(kept)} steps left out)")]
 
 
@@ -78,7 +80,9 @@ def _steps(history: ev.History, offending: dict[str | None, str]) -> Iterator[St
             case ev.Answered() if event.outcome:
                 yield Step(at, Lane.UPSTREAM, event.worker, event.outcome.value, 1)
             case ev.Stopped():
-                yield Step(at, Lane.WORKER, event.worker, event.reason.value)
+                yield Step(
+                    at, Lane.WORKER, event.worker, f"{event.reason.value} {_clip(event.detail, 30)}".strip()
+                )
             case ev.Stored():
                 yield Step(at, Lane.STORE, event.worker, _clip(event.value, 18), 1)
             case ev.Sent():

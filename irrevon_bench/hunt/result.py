@@ -45,7 +45,7 @@ class Hunt:
             "stages": {
                 s: {"schedules": coverage.schedules[s], "complete": s in coverage.complete} for s in STAGES
             },
-            "workloads": [trial.variant for trial in space.workloads],
+            "workloads": self._reached(),
             "left_out": self._left_out(),
             "excluded_schedules": coverage.excluded,
             "scenario": self.scenario_text,
@@ -69,16 +69,21 @@ class Hunt:
             ]
             for stage, title in STAGES.items()
         ]
+        missed = len(space.workloads) - coverage.workloads
+        unreached = f" The budget did not reach {missed} more." * bool(missed)
         lines = [
             caveat("pilot"),
             *table([["stage", "schedules", "covered"], *rows]),
-            *paragraph(f"Workloads: {'; '.join(trial.variant for trial in space.workloads)}.", "  "),
+            *paragraph(f"Workloads: {'; '.join(self._reached())}.{unreached}", "  "),
             f"Left out: {', '.join(self._left_out()) or 'nothing'}."
             + f" Not judged for that reason: {coverage.excluded:,} of the schedules."
             * bool(coverage.excluded),
             f"No violation by {where} in {tried}. That is no proof that there is none.",
         ]
         return printable("\n".join(lines))
+
+    def _reached(self) -> list[str]:
+        return [trial.variant for trial in self.space.workloads[: self.coverage.workloads]]
 
     def _left_out(self) -> list[str]:
         return [kind for kind in KINDS if kind in self.space.without]

@@ -43,6 +43,7 @@ class _Tried(NamedTuple):
 class Coverage:
     schedules: Counter[str] = field(default_factory=Counter)  # by stage
     complete: set[str] = field(default_factory=set)  # the stages that were run to their end
+    workloads: int = 0  # how many were reached
     excluded: int = 0  # of the schedules, those that defeat every client
     failing: Schedule | None = None
 
@@ -62,15 +63,18 @@ def search(space: Space, budget: int, seed: int, pool: Pool, progress: Callable[
     # In this process, since most faulty arms fail here, sooner than a pool could start.
     with watchdog.watching():
         for workload in range(len(space.workloads)):
-            root = space.run(Schedule(workload))
+            root = space.run_twice(Schedule(workload))
+            coverage.workloads += coverage.schedules.total() < budget
             for run in chain([root], space.children(root)):
                 if not goes_on("one", _tried(run)):
                     return coverage
                 singles += [run.schedule] * bool(run.schedule.moves)
     coverage.complete.add("one")
     portable = replace(space)  # without what it has cached
+    barren = 0  # tasks in a row without a schedule. With few kinds of fault, there may be none left.
     for task, results in pool.map(partial(_perform, portable), _tasks(space, singles, seed)):
-        if not all(goes_on(task.stage, tried) for tried in results):
+        barren = 0 if results or task.parents else barren + 1
+        if barren > 3 or not all(goes_on(task.stage, tried) for tried in results):
             break
         coverage.complete |= {task.stage} if task.last else set()
         progress(coverage.schedules.total())
@@ -86,7 +90,7 @@ def _tasks(space: Space, singles: list[Schedule], seed: int) -> Iterator[_Task]:
     pairs = systematic("two", sorted(singles, key=lambda _: draws.below(2**32)))
     orderings = systematic("orderings", [each for each in singles if _is_ordering(space, each)])
     walks = (_Task("random", seed=f"{seed}/{number}") for number in count())
-    if space.without.issuperset(MOVES):
+    if not singles:
         return iter(())
     return filter(None, chain.from_iterable(zip_longest(orderings, pairs, walks)))
 

@@ -10,7 +10,8 @@ from irrevon_bench.scenario import Fate, Pause, SendFault
 
 def shrink(space: Space, schedule: Schedule) -> Run:
     """In the result, no one fault can be dropped, and no simpler workload fails under the same faults."""
-    run = space.run(schedule)
+    if not (run := space.run_twice(schedule)).violations:
+        raise space.unrepeatable()
     kind = run.violations[0].kind
     while True:
         smaller = map(space.run, _smaller(run.schedule))

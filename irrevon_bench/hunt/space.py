@@ -81,6 +81,18 @@ class Space:
         kept = [each for each in found if each.effect or not self._uses_up_redelivery(history)]
         return Run(schedule, history, moments, stalled or bool(found and not kept), [] if stalled else kept)
 
+    def run_twice(self, schedule: Schedule) -> Run:
+        """What an arm does by chance, or by what it remembers outside its store, cannot be replayed."""
+        if (run := self.run(schedule)).history != self.run(schedule).history:
+            raise self.unrepeatable()
+        return run
+
+    def unrepeatable(self) -> CannotTell:
+        return CannotTell(
+            f"{self.arm} does not act the same way twice under one schedule; it must keep its state in "
+            "ctx.store, and take chance and time from ctx.random() and ctx.now_ms()"
+        )
+
     def moves(self, run: Run) -> list[Move]:
         """Every fault that could be added to a run, simplest first."""
         faults = self.scenario(run.schedule).trial.faults

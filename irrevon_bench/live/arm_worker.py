@@ -142,7 +142,7 @@ def _work(answers: int) -> None:
                 say(asyncio.run(_do(job, ctx)))
             except (IrrevonError, MemoryError, SQLAlchemyError) as error:
                 ctx.tell("broken", str(error).partition("\n")[0])
-            except (Exception, SystemExit) as error:
+            except (Exception, SystemExit, asyncio.CancelledError) as error:
                 ctx.tell("threw", type(error).__name__)
 
 

@@ -22,7 +22,10 @@ def read_scenario(file: TomlFile) -> Scenario:
     typed = file.checked(schema.File, file.table)
     marks = typed.intents | {d.intent: "legitimate" for d in typed.delivery if d.intent not in typed.intents}
     handovers = tuple(_handover(file, typed, n, list(marks)) for n in range(len(typed.delivery)))
-    faults = _faults(file, typed)
+    faults, delivered = _faults(file, typed), dict.fromkeys(each.intent for each in typed.delivery)
+    for name, mark in typed.intents.items():
+        if name not in delivered and mark == "legitimate":  # every arm would lose it
+            raise file.error(("intents", name), unknown("intent, in no [[delivery]]:", name, delivered))
     _require_distinct_payloads(file, handovers, faults)
     _require_marks(file, typed, handovers, faults)
     intents = tuple(sc.Intent(mark == "legitimate") for mark in marks.values())
@@ -30,6 +33,11 @@ def read_scenario(file: TomlFile) -> Scenario:
     destination = typed.destination
     profile = Profile(**destination.model_dump(include=set(schema.ABILITIES)), lag_ms=(0, 0))
     everybody = {key: value for key, value in typed.expect.items() if not isinstance(value, dict)}
+    expected_of: dict[str, dict[str, int]] = {}
+    for name in (name for name in typed.expect if name not in everybody):
+        if (arm := _arm(file, name)) in expected_of:
+            raise file.error(("expect", name), f"{arm} has a table already; join the two")
+        expected_of[arm] = _counts(file, typed.expect[name], "expect", name)
     return Scenario(
         trial=sc.Trial(0, typed.seed, "scenario", intents, handovers, faults, timing),
         world=World(**dict(typed.limits)),
@@ -39,11 +47,7 @@ def read_scenario(file: TomlFile) -> Scenario:
         notes=typed.notes.strip(),
         source=typed.source,
         expected=_counts(file, everybody, "expect"),
-        expected_of={
-            _arm(file, name): _counts(file, table, "expect", name)
-            for name, table in typed.expect.items()
-            if name not in everybody
-        },
+        expected_of=expected_of,
     )
 
 

@@ -1,5 +1,6 @@
 """The tables of a scenario file, with their bounds. Whatever is counted counts from 0, as a timeline does."""
 
+import re
 from collections.abc import Callable, Collection
 from typing import Annotated, Any
 
@@ -31,6 +32,12 @@ def _text_or_whole(value: object) -> object:
     if type(value) is not str and not (type(value) is int and abs(value) < 2**53):
         raise ValueError("should be text or a whole number; write money in cents")
     return value
+
+
+def _seed(value: object) -> str:
+    if not re.fullmatch("0x[0-9a-f]{1,16}", seed := hex(value) if type(value) is int else str(value).lower()):
+        raise ValueError('should be a whole number from 0, or hexadecimal text such as "0x1f"')
+    return seed
 
 
 Nth = Annotated[int, Field(ge=0, le=1_000_000, strict=True)]
@@ -205,7 +212,7 @@ class File(Settings):
     title: StrictStr = ""
     notes: StrictStr = ""
     source: StrictStr = ""
-    seed: str = Field(default="0x0", pattern=r"^0x[0-9a-f]{1,16}$")  # of the arms' jitter, and of effect ids
+    seed: Annotated[str, BeforeValidator(_seed)] = "0x0"  # of the arms' jitter, and of effect ids
     destination: Destination
     limits: Limits = Limits()
     timing: Latencies = Latencies()

@@ -10,6 +10,7 @@ from irrevon_bench.arm_names import source_hashes
 from irrevon_bench.campaign.pool import Pool
 from irrevon_bench.campaign.runner import Progress, run_campaign
 from irrevon_bench.draws import derive_seed
+from irrevon_bench.errors import InputError
 from irrevon_bench.pages.sweep_chart import sweep_chart
 from irrevon_bench.prereg.contrast import contrast, usable_seeds
 from irrevon_bench.prereg.counts import Metric
@@ -19,7 +20,7 @@ from irrevon_bench.prereg.rates import rate
 from irrevon_bench.prereg.verdict import decide
 from irrevon_bench.report import dataset
 from irrevon_bench.sweep.axes import Axis, plans, shown_cells
-from irrevon_bench.sweep.result import CHART_NAME, FILE_NAME, Lead, Point, Sweep
+from irrevon_bench.sweep.result import CHART_NAME, FILE_NAME, Lead, Point, Sweep, load_sweep
 from irrevon_bench.version import ENGINE, SWEEP_FORMAT
 
 # One number, so that trading duplicates for losses is no gain.
@@ -33,15 +34,25 @@ def run_sweep(base: Plan, axes: list[Axis], tier: str, folder: Path, pool: Pool,
     planned, points = list(plans(base, axes)), list[Point]()
     if not (folder / _POINTS).is_dir():
         files.claim_folder(folder)
+    names = [f"{_POINTS}/{_name(plan)}" for _, plan in planned]
+    if (folder / FILE_NAME).exists():
+        stored = load_sweep(folder)
+        if (stored.axes, stored.tier, [point.folder for point in stored.points]) != (axes, tier, names):
+            raise InputError(
+                f"{folder} holds another sweep, and results are never overwritten; choose another --out"
+            )
     cells, rules = shown_cells(base, tier), base.analysis
-    for values, plan in planned:
-        name = f"{_POINTS}/{derive_seed(plan.digest(), ENGINE, *source_hashes(plan.arms).values())[2:12]}"
+    for (values, plan), name in zip(planned, names, strict=True):
         run_campaign(plan, folder / name, pool, lambda n: progress(len(points) * base.total_trials() + n))
         points.append(_point(values, name, dataset.load(folder / name), cells))
     sweep = Sweep(SWEEP_FORMAT, axes, tier, cells, base.seeds, *rules.arms[:2], rules.margin, points)
     files.replace_file(folder / FILE_NAME, msgspec.json.format(msgspec.json.encode(sweep)))
     files.replace_file(folder / CHART_NAME, sweep_chart(sweep).encode())
     return sweep
+
+
+def _name(plan: Plan) -> str:
+    return derive_seed(plan.digest(), ENGINE, *source_hashes(plan.arms).values())[2:12]
 
 
 def _point(values: list[int | float], name: str, data: dataset.Dataset, cells: Sequence[str]) -> Point:
