@@ -9,7 +9,7 @@ from irrevon_bench.fixtures.draft import Draft
 from irrevon_bench.ports import Arm, Outcome, Payload
 from irrevon_bench.prereg.plan import Plan
 from irrevon_bench.prereg.plan_file import load_plan
-from irrevon_bench.scenario import Fate, ForeignWrite, Outage, SendFault
+from irrevon_bench.trial import Fate, ForeignWrite, Outage, SendFault
 
 RECONCILERS = ["R", "B5+B3+B6", "tuned-composite"]
 STRANGER = Payload("charge", {}, {"order_id": "someone else's"})

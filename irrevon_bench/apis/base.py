@@ -13,7 +13,7 @@ from irrevon_bench.drivers.log import Log
 from irrevon_bench.drivers.script import script_of
 from irrevon_bench.drivers.wire import Wire
 from irrevon_bench.ports import EffectClass, Payload, Reply, Status
-from irrevon_bench.scenario import Trial
+from irrevon_bench.trial import Trial
 
 MAX_BODY_BYTES = 1_000_000
 

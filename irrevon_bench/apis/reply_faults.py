@@ -1,6 +1,6 @@
 """The faults that need no control over the client, for a mock or a server that has none."""
 
-from irrevon_bench.scenario import Fate, SendFault
+from irrevon_bench.trial import Fate, SendFault
 
 REPLY_FAULTS = {
     "committed": SendFault(0, Fate.REPLY_LOST),

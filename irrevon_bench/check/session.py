@@ -23,8 +23,8 @@ from irrevon_bench.live.process import Crew
 from irrevon_bench.live.reaper import Yard, kill_marked, reaped
 from irrevon_bench.live.stage import Setting, Stage
 from irrevon_bench.ports import Declaration, EffectClass
-from irrevon_bench.scenario import InnerFault, KillAtHandover, Outage, SendFault, Trial
 from irrevon_bench.scenarios.model import Scenario
+from irrevon_bench.trial import InnerFault, KillAtHandover, Outage, SendFault, Trial
 from irrevon_bench.world import World
 
 MAX_WAIT_MS = 300_000

@@ -15,7 +15,7 @@ from irrevon_bench.errors import InputError, unknown
 from irrevon_bench.events import History, Queried, Sent
 from irrevon_bench.fixtures.build import build_variant
 from irrevon_bench.ports import Delivery, Payload
-from irrevon_bench.scenario import Fate, Outage, SendFault, Trial
+from irrevon_bench.trial import Fate, Outage, SendFault, Trial
 from irrevon_bench.world import World
 
 SETTLE_MS = 1000

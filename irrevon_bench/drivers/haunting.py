@@ -12,7 +12,7 @@ from irrevon_bench.drivers.simulated import Simulation
 from irrevon_bench.drivers.wire import Request
 from irrevon_bench.drivers.worker import Worker
 from irrevon_bench.ports import StoreError
-from irrevon_bench.scenario import ClockSkew, Crash, Pause, StoreOutage, Trial
+from irrevon_bench.trial import ClockSkew, Crash, Pause, StoreOutage, Trial
 
 
 class Moment(NamedTuple):

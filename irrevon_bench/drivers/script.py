@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from irrevon_bench.events import IntentFixed
-from irrevon_bench.scenario import (
+from irrevon_bench.trial import (
     Backlog,
     Cancellation,
     Fate,

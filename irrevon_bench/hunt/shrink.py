@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from irrevon_bench.hunt.space import Move, Run, Schedule, Space
-from irrevon_bench.scenario import Fate, Pause, SendFault
+from irrevon_bench.trial import Fate, Pause, SendFault
 
 
 def shrink(space: Space, schedule: Schedule) -> Run:

@@ -20,8 +20,8 @@ from irrevon_bench.explain.cause import Violation, violations
 from irrevon_bench.hunt.workloads import workloads
 from irrevon_bench.oracle.checker import BrokenHistory, check
 from irrevon_bench.ports import Declaration, StoreError
-from irrevon_bench.scenario import Crash, Fate, Fault, Outage, Pause, SendFault, StoreOutage, Trial
 from irrevon_bench.scenarios.model import STEADY, Scenario
+from irrevon_bench.trial import Crash, Fate, Fault, Outage, Pause, SendFault, StoreOutage, Trial
 from irrevon_bench.world import World
 
 MOVES = ("send-fault", "crash", "pause", "lookup-outage", "store-outage")

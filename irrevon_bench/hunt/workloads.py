@@ -6,7 +6,9 @@ from msgspec.structs import replace
 
 from irrevon_bench.destinations.profile import Profile
 from irrevon_bench.ports import Delivery
-from irrevon_bench.scenario import (
+from irrevon_bench.scenarios.model import STEADY
+from irrevon_bench.scenarios.reading import delivery_of, usual_wording
+from irrevon_bench.trial import (
     Backlog,
     Cancellation,
     Fault,
@@ -17,8 +19,6 @@ from irrevon_bench.scenario import (
     SendFault,
     Trial,
 )
-from irrevon_bench.scenarios.model import STEADY
-from irrevon_bench.scenarios.reading import delivery_of, usual_wording
 from irrevon_bench.world import World
 
 _WITHDRAWN_MS = 150  # after a first send, and before its retry

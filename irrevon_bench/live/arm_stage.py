@@ -27,7 +27,7 @@ from irrevon_bench.live.process import Crew, Failure, WorkerProcess
 from irrevon_bench.live.reaper import reaped
 from irrevon_bench.live.stage import Call, Life, Setting, Stage
 from irrevon_bench.ports import Classification, Delivery, Outcome, Reply, Status
-from irrevon_bench.scenario import Trial
+from irrevon_bench.trial import Trial
 
 TIMEOUT_S = 60
 

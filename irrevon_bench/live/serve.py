@@ -21,7 +21,7 @@ from irrevon_bench.events import Committed
 from irrevon_bench.live.server import serving
 from irrevon_bench.live.stage import Call, Life
 from irrevon_bench.ports import EffectClass, Payload, Status
-from irrevon_bench.scenario import SendFault
+from irrevon_bench.trial import SendFault
 
 MAX_EFFECTS = 10_000
 

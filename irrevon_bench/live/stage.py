@@ -17,7 +17,7 @@ from irrevon_bench.events import History, StopReason
 from irrevon_bench.live.process import Crew, Failure, WorkerProcess
 from irrevon_bench.live.server import serving
 from irrevon_bench.ports import Declaration, Delivery, Outcome, Reply, Status
-from irrevon_bench.scenario import Trial
+from irrevon_bench.trial import Trial
 from irrevon_bench.world import World
 
 _BRANCHES = "/branches/"

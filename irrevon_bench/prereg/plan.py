@@ -20,8 +20,8 @@ from irrevon_bench.errors import InputError
 from irrevon_bench.fixtures.build import build_trial
 from irrevon_bench.ports import Declaration
 from irrevon_bench.prereg.rules import Rules
-from irrevon_bench.scenario import Trial
 from irrevon_bench.settings import Settings
+from irrevon_bench.trial import Trial
 from irrevon_bench.world import World
 
 _Trials = Annotated[int, Field(ge=1, le=20_000, strict=True)]

@@ -9,7 +9,7 @@ from irrevon_bench.drivers.script import script_of
 from irrevon_bench.drivers.simulated import Terms
 from irrevon_bench.events import History
 from irrevon_bench.ports import Arm, Declaration
-from irrevon_bench.scenario import Timing, Trial
+from irrevon_bench.trial import Timing, Trial
 from irrevon_bench.world import World
 
 COUNTS = ("effects", "duplicates", "orphans", "lost", "false_claims", "escalations")

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from irrevon_bench import scenario as sc
+from irrevon_bench import trial as tr
 from irrevon_bench.arm_names import arm_name, known_arms
 from irrevon_bench.destinations.profile import Profile
 from irrevon_bench.errors import CannotTell, unknown
@@ -28,8 +28,8 @@ def read_scenario(file: TomlFile) -> Scenario:
             raise file.error(("intents", name), unknown("intent, in no [[delivery]]:", name, delivered))
     _require_distinct_payloads(file, handovers, faults)
     _require_marks(file, typed, handovers, faults)
-    intents = tuple(sc.Intent(mark == "legitimate") for mark in marks.values())
-    timing = sc.Timing(**dict(typed.timing))
+    intents = tuple(tr.Intent(mark == "legitimate") for mark in marks.values())
+    timing = tr.Timing(**dict(typed.timing))
     destination = typed.destination
     profile = Profile(**destination.model_dump(include=set(schema.ABILITIES)), lag_ms=(0, 0))
     everybody = {key: value for key, value in typed.expect.items() if not isinstance(value, dict)}
@@ -39,7 +39,7 @@ def read_scenario(file: TomlFile) -> Scenario:
             raise file.error(("expect", name), f"{arm} has a table already; join the two")
         expected_of[arm] = _counts(file, typed.expect[name], "expect", name)
     return Scenario(
-        trial=sc.Trial(0, typed.seed, "scenario", intents, handovers, faults, timing),
+        trial=tr.Trial(0, typed.seed, "scenario", intents, handovers, faults, timing),
         world=World(**dict(typed.limits)),
         profile=profile,
         declaration=profile.declare(destination.tier, destination.effect_class),
@@ -60,7 +60,7 @@ def usual_wording(intent: str) -> dict[str, Any]:
         "agent_key": f"key-{intent}",
         "scope": "main",
         "branch": "main",
-        "authority_expires_at_ms": sc.FAR_FUTURE_MS,
+        "authority_expires_at_ms": tr.FAR_FUTURE_MS,
     }
 
 
@@ -71,7 +71,7 @@ def delivery_of(wording: dict[str, Any]) -> Delivery:
     )
 
 
-def _handover(file: TomlFile, typed: schema.File, number: int, intents: list[str]) -> sc.Handover:
+def _handover(file: TomlFile, typed: schema.File, number: int, intents: list[str]) -> tr.Handover:
     table = typed.delivery[number]
     if table.after is not None and table.after >= number:
         said = f"after must name an earlier [[delivery]]; they count from 0, and this one is {number}"
@@ -80,10 +80,10 @@ def _handover(file: TomlFile, typed: schema.File, number: int, intents: list[str
     for changes in (table, *table.again):
         wording |= changes.model_dump(include=changes.model_fields_set & set(wording))
         deliveries.append(delivery_of(wording))
-    return sc.Handover(intents.index(table.intent), tuple(deliveries), table.at_ms, table.after)
+    return tr.Handover(intents.index(table.intent), tuple(deliveries), table.at_ms, table.after)
 
 
-def _faults(file: TomlFile, typed: schema.File) -> tuple[sc.Fault, ...]:
+def _faults(file: TomlFile, typed: schema.File) -> tuple[tr.Fault, ...]:
     faults, taken = [], set()
     for number, table in enumerate(typed.fault):
         kind = file.checked(schema.Kind, table, "fault", number).kind
@@ -97,21 +97,21 @@ def _faults(file: TomlFile, typed: schema.File) -> tuple[sc.Fault, ...]:
     return tuple(faults)
 
 
-def _target(fault: sc.Fault) -> str | None:
+def _target(fault: tr.Fault) -> str | None:
     match fault:
-        case sc.SendFault():
+        case tr.SendFault():
             return f"send = {fault.nth}"
-        case sc.KillAtHandover():
+        case tr.KillAtHandover():
             return f"delivery = {fault.nth}"
-        case sc.Crash() | sc.Pause():
+        case tr.Crash() | tr.Pause():
             return "worker = {worker} and step = {step}".format(**asdict(fault))
-        case sc.ClockSkew():
+        case tr.ClockSkew():
             return f"clock, of worker {fault.worker}"
-    return "kind" if isinstance(fault, sc.Backlog) else None
+    return "kind" if isinstance(fault, tr.Backlog) else None
 
 
 def _require_distinct_payloads(
-    file: TomlFile, handovers: tuple[sc.Handover, ...], faults: tuple[sc.Fault, ...]
+    file: TomlFile, handovers: tuple[tr.Handover, ...], faults: tuple[tr.Fault, ...]
 ) -> None:
     """The oracle ties an effect to its intent by the payload."""
     owners: dict[str, int | None] = {}
@@ -120,20 +120,20 @@ def _require_distinct_payloads(
         for n, handover in enumerate(handovers)
         for each in handover.deliveries
     ]
-    uses += [(("fault", n), f.payload, None) for n, f in enumerate(faults) if isinstance(f, sc.ForeignWrite)]
+    uses += [(("fault", n), f.payload, None) for n, f in enumerate(faults) if isinstance(f, tr.ForeignWrite)]
     for place, payload, owner in uses:
         if owners.setdefault(payload.json, owner) != owner:
             raise file.error(place, "another intent has these very args and business_ids; make one differ")
 
 
 def _require_marks(
-    file: TomlFile, typed: schema.File, handovers: tuple[sc.Handover, ...], faults: tuple[sc.Fault, ...]
+    file: TomlFile, typed: schema.File, handovers: tuple[tr.Handover, ...], faults: tuple[tr.Fault, ...]
 ) -> None:
     """Whether a withdrawn intent should still take effect depends on when, which only its author knows."""
-    cancelled = {fault.branch for fault in faults if isinstance(fault, sc.Cancellation)}
+    cancelled = {fault.branch for fault in faults if isinstance(fault, tr.Cancellation)}
     for number, (table, handover) in enumerate(zip(typed.delivery, handovers, strict=True)):
         if table.intent not in typed.intents and any(
-            each.branch in cancelled or each.authority_expires_at_ms != sc.FAR_FUTURE_MS
+            each.branch in cancelled or each.authority_expires_at_ms != tr.FAR_FUTURE_MS
             for each in handover.deliveries
         ):
             raise file.error(

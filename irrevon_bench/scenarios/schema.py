@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field, StrictStr, create_model, model_validator
 
-from irrevon_bench import scenario as sc
+from irrevon_bench import trial as tr
 from irrevon_bench.cells import TIERS
 from irrevon_bench.destinations.profile import Profile, Profiles
 from irrevon_bench.errors import unknown
@@ -42,7 +42,7 @@ def _seed(value: object) -> str:
 
 Nth = Annotated[int, Field(ge=0, le=1_000_000, strict=True)]
 Time = Annotated[int, Field(ge=0, le=3650 * DAY_MS, strict=True)]
-Offset = Annotated[int, Field(ge=-sc.FAR_FUTURE_MS, le=sc.FAR_FUTURE_MS, strict=True)]
+Offset = Annotated[int, Field(ge=-tr.FAR_FUTURE_MS, le=tr.FAR_FUTURE_MS, strict=True)]
 Name = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 Args = dict[str, Annotated[Any, BeforeValidator(_text_or_whole)]]
 Series = Annotated[
@@ -103,7 +103,7 @@ class Handover(Wording):
 class _Fault(Settings):
     kind: str
 
-    def build(self) -> sc.Fault:
+    def build(self) -> tr.Fault:
         raise NotImplementedError
 
 
@@ -115,36 +115,36 @@ class _Send(_Fault):
     stall_before_ms: Time = 0
     stall_after_ms: Time = 0
 
-    def build(self) -> sc.Fault:
-        fate = sc.Fate.ANSWERED if self.kind == "delayed" else sc.Fate(self.kind)
-        return sc.SendFault(self.send, fate, **self.model_dump(exclude={"kind", "send"}))
+    def build(self) -> tr.Fault:
+        fate = tr.Fate.ANSWERED if self.kind == "delayed" else tr.Fate(self.kind)
+        return tr.SendFault(self.send, fate, **self.model_dump(exclude={"kind", "send"}))
 
 
 class _Kill(_Fault):
     delivery: Nth = 0
 
-    def build(self) -> sc.Fault:
-        return sc.KillAtHandover(self.delivery)
+    def build(self) -> tr.Fault:
+        return tr.KillAtHandover(self.delivery)
 
 
 class _Outage(_Fault):
     start_ms: Time = 0
     end_ms: Time
 
-    def build(self) -> sc.Fault:
+    def build(self) -> tr.Fault:
         if self.end_ms < self.start_ms:
             raise ValueError("end_ms lies before start_ms")
         if self.kind == "store-outage":
-            return sc.StoreOutage(self.start_ms, self.end_ms)
-        return sc.Outage(self.start_ms, self.end_ms, of_lookups=self.kind == "lookup-outage")
+            return tr.StoreOutage(self.start_ms, self.end_ms)
+        return tr.Outage(self.start_ms, self.end_ms, of_lookups=self.kind == "lookup-outage")
 
 
 class _Cancellation(_Fault):
     branch: Name = "main"
     at_ms: Time = 0
 
-    def build(self) -> sc.Fault:
-        return sc.Cancellation(self.branch, self.at_ms)
+    def build(self) -> tr.Fault:
+        return tr.Cancellation(self.branch, self.at_ms)
 
 
 class _ForeignWrite(_Fault):
@@ -153,42 +153,42 @@ class _ForeignWrite(_Fault):
     args: Args = Field(default_factory=dict)
     business_ids: dict[str, Name] = Field(default_factory=dict)
 
-    def build(self) -> sc.Fault:
-        return sc.ForeignWrite(Payload(self.effect_type, self.args, self.business_ids), self.at_ms)
+    def build(self) -> tr.Fault:
+        return tr.ForeignWrite(Payload(self.effect_type, self.args, self.business_ids), self.at_ms)
 
 
 class _Backlog(_Fault):
     records: int = Field(ge=1, le=MAX_BACKLOG, strict=True)
 
-    def build(self) -> sc.Fault:
-        return sc.Backlog(self.records)
+    def build(self) -> tr.Fault:
+        return tr.Backlog(self.records)
 
 
 class _Crash(_Fault):
     worker: Nth = 0
     step: Nth
 
-    def build(self) -> sc.Fault:
-        return sc.Crash(self.worker, self.step)
+    def build(self) -> tr.Fault:
+        return tr.Crash(self.worker, self.step)
 
 
 class _Pause(_Crash):
     for_ms: Time
 
-    def build(self) -> sc.Fault:
-        return sc.Pause(self.worker, self.step, self.for_ms)
+    def build(self) -> tr.Fault:
+        return tr.Pause(self.worker, self.step, self.for_ms)
 
 
 class _ClockSkew(_Fault):
     worker: Nth = 0
     by_ms: Offset
 
-    def build(self) -> sc.Fault:
-        return sc.ClockSkew(self.worker, self.by_ms)
+    def build(self) -> tr.Fault:
+        return tr.ClockSkew(self.worker, self.by_ms)
 
 
 FAULTS: dict[str, type[_Fault]] = {
-    **{"delayed" if fate is sc.Fate.ANSWERED else fate.value: _Send for fate in sc.Fate},
+    **{"delayed" if fate is tr.Fate.ANSWERED else fate.value: _Send for fate in tr.Fate},
     "kill-at-hand-over": _Kill,
     **dict.fromkeys(("outage", "lookup-outage", "store-outage"), _Outage),
     "cancellation": _Cancellation,

@@ -7,7 +7,7 @@ from typing import Any
 import tomli_w
 from msgspec.structs import asdict
 
-from irrevon_bench import scenario as sc
+from irrevon_bench import trial as tr
 from irrevon_bench.destinations.profile import Profiles
 from irrevon_bench.ports import Delivery, EffectClass, Payload
 from irrevon_bench.scenarios.model import LIMITS, STEADY, Scenario
@@ -52,21 +52,21 @@ def to_toml(scenario: Scenario) -> str:
     return "\n".join(filter(None, sections))
 
 
-def _fault(fault: sc.Fault) -> dict[str, Any]:
+def _fault(fault: tr.Fault) -> dict[str, Any]:
     fields = asdict(fault)
     match fault:
-        case sc.SendFault():
-            kind = "delayed" if fault.fate is sc.Fate.ANSWERED else fault.fate.value
+        case tr.SendFault():
+            kind = "delayed" if fault.fate is tr.Fate.ANSWERED else fault.fate.value
             return {
                 "kind": kind,
                 "send": fault.nth,
                 **{k: v for k, v in fields.items() if k.endswith("_ms") and v},
             }
-        case sc.KillAtHandover():
+        case tr.KillAtHandover():
             fields = {"delivery": fault.nth}
-        case sc.Outage():
+        case tr.Outage():
             return {"kind": "lookup-" * fields.pop("of_lookups") + "outage", **fields}
-        case sc.ForeignWrite():
+        case tr.ForeignWrite():
             fields = {"at_ms": fault.at_ms, **_payload(fault.payload)}
     return {"kind": fault.__struct_config__.tag, **fields}
 
