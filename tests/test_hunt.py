@@ -15,9 +15,10 @@ from irrevon_bench.errors import CannotTell
 from irrevon_bench.events import Committed, Sent, Stored
 from irrevon_bench.hunt.search import search
 from irrevon_bench.hunt.shrink import shrink
-from irrevon_bench.hunt.space import UNAVOIDABLE, Schedule, Space
+from irrevon_bench.hunt.space import UNAVOIDABLE, Move, Schedule, Space
 from irrevon_bench.ports import EffectClass
 from irrevon_bench.prereg.plan import Plan
+from irrevon_bench.trial import Fate, KillAtHandover, SendFault
 
 DEFAULT_BUDGET = 30_000
 UNCHECKED = ("cancellation", "expiry")  # the composite looks at neither
@@ -128,6 +129,13 @@ def test_r_and_the_composite_survive(tier, budget):
 def test_each_of_the_three_exclusions_defeats_even_a_sound_arm(arm, allowed, kind):
     searched = space(arm, "c2", set(UNAVOIDABLE) - {allowed})
     assert searched.run(hunt(searched).failing).violations[0].kind == kind
+
+
+def test_crashes_that_leave_one_unlucky_delivery_use_up_redelivery_too():
+    faults = [*map(KillAtHandover, range(4)), *(SendFault(nth, Fate.THROTTLED) for nth in range(3))]
+    schedule = Schedule(0, tuple(Move("crash", 0, fault) for fault in faults))
+    assert space("B5+B3+B6", "c2", ()).run(schedule).violations[0].kind == "lost"
+    assert space("B5+B3+B6", "c2").run(schedule)[-2:] == (True, [])
 
 
 def test_an_escalated_loss_is_no_violation_and_a_silent_one_is():

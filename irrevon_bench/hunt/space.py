@@ -3,6 +3,7 @@
 The destination keeps its declaration: time in flight and lag together stay within `settle_ms`.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,11 +16,21 @@ from irrevon_bench.arms import load_arm
 from irrevon_bench.destinations.profile import Profile
 from irrevon_bench.drivers.haunting import Moment
 from irrevon_bench.errors import CannotTell
-from irrevon_bench.events import Committed, Delivered, History, Queried, Sent, Stopped, StopReason, Stored
+from irrevon_bench.events import (
+    Answered,
+    Committed,
+    Delivered,
+    History,
+    Queried,
+    Sent,
+    Stopped,
+    StopReason,
+    Stored,
+)
 from irrevon_bench.explain.cause import Violation, violations
 from irrevon_bench.hunt.workloads import workloads
 from irrevon_bench.oracle.checker import BrokenHistory, check
-from irrevon_bench.ports import Declaration, StoreError
+from irrevon_bench.ports import Declaration, Outcome, StoreError
 from irrevon_bench.scenarios.model import STEADY, Scenario
 from irrevon_bench.trial import Crash, Fate, Fault, Outage, Pause, SendFault, StoreOutage, Trial
 from irrevon_bench.world import World
@@ -178,13 +189,21 @@ class Space:
         return bool(long) and any(m.sends and (m.worker, m.step) in long for m in moments)
 
     def _uses_up_redelivery(self, history: History) -> bool:
-        """Whether a fault ended some intent's last delivery, which only happens once they have run out."""
-        last = {event.intent: event.worker for event in history if isinstance(event, Delivered)}
-        return "exhaustion" in self.without and any(
-            event.worker in last.values()
-            and (event.reason is StopReason.KILLED or event.detail == StoreError.__name__)
+        """Whether a crash ended the last delivery, or left too few for one that spent all its attempts."""
+        delivered = {event.worker: event.intent for event in history if isinstance(event, Delivered)}
+        crashed = {
+            event.worker
             for event in history
             if isinstance(event, Stopped)
+            and event.worker in delivered
+            and (event.reason is StopReason.KILLED or event.detail == StoreError.__name__)
+        }
+        sends = Counter(event.worker for event in history if isinstance(event, Sent))
+        gave_up = {e.worker for e in history if isinstance(e, Answered) and e.outcome is Outcome.RETRY}
+        last = {intent: worker for worker, intent in delivered.items()}.values()
+        return "exhaustion" in self.without and any(
+            worker in crashed or (crashed and worker in gave_up and sends[worker] == self.world.attempts)
+            for worker in last
         )
 
 
