@@ -26,8 +26,16 @@ _RUNS_A_TASK, _TRIALS_AT_ONCE = 24, 200
 _OPENING = frozenset({Began, IntentFixed})
 # An attempt, its compressed block, and how many trials the plan gives it.
 _Item = tuple[Finished, bytes | None, int]
-# Each trial of an attempt, with the whole-number counts of the run so far.
-Scored = list[tuple[History, Tally]]
+
+
+class Scored(NamedTuple):
+    """An attempt, trial by trial."""
+
+    lines: list[bytes]  # its events, as they are stored
+    openings: list[History]
+    tallies: list[Tally]  # the whole-number counts of the run so far; of an INVALID attempt, only some
+
+
 _Make = Callable[[Finished, Scored], Any]
 
 
@@ -101,7 +109,7 @@ def _rescore_all(make: _Make | None, items: list[_Item]) -> tuple[list[tuple[Run
     for result, block, trials in items:
         if result.events is None:
             continue
-        scored: Scored = []
+        scored = Scored([], [], [])
         hashes = _rescore(result, block, trials, scored if make else None)
         if result.invalid is None:
             found.append((result.run, *hashes))
@@ -114,18 +122,17 @@ def _rescore(result: Finished, block: bytes | None, trials: int, scored: Scored 
     place = f"{result.run}, attempt {result.attempt}"
     text = blocks.unpack(block, result.run, result.seed, result.events or "")
     judge, openings = Judge(), list[History]()
+    watch = None if scored is None else lambda tally: scored.tallies.append(copy(tally))
     unread = blocks.histories(text)
     try:
         while histories := list(islice(unread, _TRIALS_AT_ONCE)):
-            if scored is None:
-                judge.add(*histories)
-            else:
-                for history in histories:
-                    judge.add(history)
-                    scored.append((history, copy(judge.tally)))
+            judge.add(*histories, each=watch)
             openings += ([event for event in each if type(event) in _OPENING] for each in histories)
     except msgspec.DecodeError as error:
         raise CheckFailed(f"{place}: an event is malformed: {error}") from None
+    if scored is not None:
+        scored.lines.extend(text.splitlines()[1:])
+        scored.openings.extend(openings)
     if result.invalid is not None:
         if result.invalid.reason is not Reason.SEED_MISMATCH and judge.invalid != result.invalid:
             raise CheckFailed(

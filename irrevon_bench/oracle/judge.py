@@ -1,5 +1,6 @@
 """Runs both scorers over a run's trials, and notes the first reason not to trust it."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from operator import attrgetter, sub
 from typing import NamedTuple
@@ -33,7 +34,8 @@ class Judge:
         self.tally = Tally()
         self.invalid: Invalid | None = None
 
-    def add(self, *histories: History) -> None:
+    def add(self, *histories: History, each: Callable[[Tally], object] | None = None) -> None:
+        """`each` is shown the counts so far, after every trial that is scored."""
         if self.invalid is not None:
             return
         first, checked, objection = self.tally.trials, [], None
@@ -51,6 +53,8 @@ class Judge:
                 objection = _disagreement(self.tally.trials - 1, scored, counts)
                 break
             before = after
+            if each:
+                each(self.tally)
         self.invalid = objection
 
 

@@ -108,8 +108,8 @@ def _pack(evidence: str, result: Finished, scored: Scored) -> tuple[bytes, bytes
     status = "INVALID" if result.invalid else "VALID"
     run = {"arm": arm, "cell": cell, "seed": seed, "attempt": result.attempt, "status": status}
     lines = [
-        {**run, "trial": trial, "evidence": evidence, "canary": GUID, "events": history}
-        for trial, (history, _) in enumerate(scored)
+        {**run, "trial": trial, "evidence": evidence, "canary": GUID, "events": msgspec.Raw(line)}
+        for trial, line in enumerate(scored.lines)
     ]
     rows = b"" if result.invalid else _gzip(_csv(_trial_rows(evidence, result, scored)))
     return rows, _gzip(_encoder.encode_lines(lines))
@@ -117,9 +117,9 @@ def _pack(evidence: str, result: Finished, scored: Scored) -> tuple[bytes, bytes
 
 def _trial_rows(evidence: str, result: Finished, scored: Scored) -> Iterator[tuple[Any, ...]]:
     run, before = _run(result), _counted(Tally())
-    for trial, (history, so_far) in enumerate(scored):
+    for trial, (opening, so_far) in enumerate(zip(scored.openings, scored.tallies, strict=True)):
         after = _counted(so_far)
-        variant = as_text(" ".join(getattr(history[0], "variant", "").split()))
+        variant = as_text(" ".join(getattr(opening[0], "variant", "").split()))
         yield *run, trial, variant, *map(sub, after, before), evidence, GUID
         before = after
 
