@@ -4,7 +4,6 @@ However it ends, it ends once and by name. Throwing, hanging and overspending ar
 scored like any other, and never faults of the harness.
 """
 
-from asyncio import CancelledError
 from collections.abc import Callable, Coroutine
 from typing import Any, ClassVar
 
@@ -19,7 +18,6 @@ from irrevon_bench.events import StopReason
 from irrevon_bench.ports import Outcome, Reply
 
 Code = Coroutine[Any, Any, Any]
-_THROWN = (Exception, SystemExit, GeneratorExit, CancelledError)
 _KILLED = StopReason.KILLED
 
 
@@ -69,9 +67,9 @@ class Worker(Struct, eq=False):
             self._answer(returned.value)
         except Spinning:
             self._stop(StopReason.HUNG, "no context call")
-        except (IrrevonError, MemoryError):
-            raise  # this machine lacks something: no fault of the arm's, so it must not be scored
-        except _THROWN as error:
+        except (IrrevonError, MemoryError, KeyboardInterrupt):
+            raise  # no fault of the arm's, so it must not be scored
+        except BaseException as error:
             # The type alone: messages differ between Python versions, and would change the digest.
             self._stop(StopReason.THREW, type(error).__name__)
         else:
@@ -123,7 +121,9 @@ class Worker(Struct, eq=False):
         try:
             for _ in range(100):
                 self._code.throw(_Dead)
-        except (_Dead, Spinning, *_THROWN):
+        except KeyboardInterrupt:
+            raise
+        except BaseException:
             pass
         watchdog.ticks = None
         self._upstream.stopped(self.number, reason, detail)
