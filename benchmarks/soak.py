@@ -3,7 +3,7 @@
 After every blow, the record is read. Whatever it held then must still be in it at the end, and every attempt
 that was open then must be there as INVALID. The disk is full in that the store's file may not grow.
 
-    python benchmarks/soak.py [--kills N] [--seeds N] [--seed S]
+    python benchmarks/soak.py [--kills N] [--seeds N] [--trials N] [--seed S]
 """
 
 import argparse
@@ -29,9 +29,9 @@ COMMAND = [sys.executable, "-m", "irrevon_bench"]
 
 
 class Soak:
-    def __init__(self, folder: Path, seeds: int) -> None:
+    def __init__(self, folder: Path, shape: list[str]) -> None:
         self.folder = folder
-        self.command = [*COMMAND, "run", "--seeds", str(seeds), "--jobs", "2", "--json", "--out", str(folder)]
+        self.command = [*COMMAND, "run", *shape, "--jobs", "2", "--json", "--out", str(folder)]
         self.heads: set[str] = set()
         self.open_attempts: set[tuple[Run, int]] = set()
 
@@ -89,11 +89,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seeds", type=int, default=10, help="of the campaign")
+    parser.add_argument("--trials", type=int, help="a run, in place of the default sizes")
     parser.add_argument("--seed", type=int, default=0, help="of the moments")
     flags = parser.parse_args()
     draws = random.Random(flags.seed)
+    shape = ["--seeds", str(flags.seeds), *(["--trials", str(flags.trials)] if flags.trials else [])]
     with TemporaryDirectory() as root:
-        clean, soak = (Soak(Path(root, name), flags.seeds) for name in ("clean", "soaked"))
+        clean, soak = (Soak(Path(root, name), shape) for name in ("clean", "soaked"))
         digest = clean.finish()
         # A moment is a size of the store and a short wait, so that the kills are spread on any machine.
         sizes = sorted(draws.uniform(0, 0.8 * clean.size()) for _ in range(flags.kills))

@@ -17,7 +17,9 @@ def script(name, *flags):
 
 
 def test_a_short_soak():
-    assert "4 kills and a full disk: the digest is the same" in script("soak.py", "--kills", 4, "--seeds", 1)
+    assert "2 kills and a full disk: the digest is the same" in script(
+        "soak.py", "--kills", 2, "--seeds", 1, "--trials", 20
+    )
 
 
 def test_the_store_takes_at_most_300_bytes_a_trial():

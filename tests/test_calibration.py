@@ -84,6 +84,7 @@ def test_aa_fails_when_the_arms_really_differ():
     assert not Calibration(1, 0, {}, {}, checks).aa_passed
 
 
+@pytest.mark.ci
 def test_the_result_depends_on_the_seed_and_not_on_the_jobs():
     done = []
     found = calibrate(2, seed=3, progress=done.append)

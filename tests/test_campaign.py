@@ -78,7 +78,7 @@ def test_the_digest_is_the_same_for_two_jobs_and_another_hash_seed(tmp_path, dig
     assert finish(tmp_path, env={"PYTHONHASHSEED": "2"})["digest"] == digest
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [pytest.param(signal.SIGINT, marks=pytest.mark.ci), signal.SIGKILL])
 def test_a_stopped_campaign_resumes_to_the_same_digest_and_keeps_the_attempt(tmp_path, digest, stop):
     with under_way(tmp_path) as process:
         # Ctrl-C reaches the whole group. A kill may take the parent alone, and its pool must follow.
@@ -106,6 +106,7 @@ def test_a_second_process_is_refused(tmp_path):
         assert_refused(cli("run", *FLAGS, "--out", tmp_path), "another process")
 
 
+@pytest.mark.ci
 def test_a_full_disk_is_one_line_and_harms_nothing(tmp_path, digest):
     def allow_700_kb():
         resource.setrlimit(resource.RLIMIT_FSIZE, (700_000, 700_000))

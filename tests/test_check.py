@@ -64,6 +64,7 @@ def test_the_naive_worker_duplicates_exactly_where_its_first_send_took_effect(tm
     assert (suite.get("tests"), suite.get("failures"), len(suite.findall("*/failure"))) == ("5", "3", 3)
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(
     ("old", "new", "fault", "cause"),
     [
@@ -93,6 +94,7 @@ def test_each_missing_safeguard_is_caught_and_named(old, new, fault, cause):
     assert cause in case["violations"][0]["cause"]
 
 
+@pytest.mark.ci
 def test_on_c3_the_text_says_what_nobody_can_avoid_and_its_replay_works(tmp_path):
     done = cli(
         "check", "--tier", "C3", "--faults", "response-lost", "--trials", 2, "--out", tmp_path, "--", *RIGHT

@@ -73,3 +73,12 @@ def test_page(page, tmp_path):
 def test_a_page_that_is_wrong_fails(tmp_path, command, complaint):
     with pytest.raises(AssertionError, match=complaint):
         run_page(f"```sh\n{command}\ntrue\n```\n\n```text\n1\n```\n", tmp_path)
+
+
+def test_every_link_leads_to_a_file_and_every_page_is_linked_from_the_readme():
+    linked = set()
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+            linked |= {ROOT / target} if page.name == "README.md" else set()
+    assert linked >= set(ROOT.glob("docs/*.md"))

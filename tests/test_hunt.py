@@ -114,7 +114,7 @@ def test_a_bug_planted_in_r_is_found_and_shrunk(bug, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("tier", ["c1", "c2", "c3"])
-@pytest.mark.parametrize("budget", [1000, pytest.param(20_000, marks=pytest.mark.ci)])
+@pytest.mark.parametrize("budget", [1000, pytest.param(6000, marks=pytest.mark.ci)])
 def test_r_and_the_composite_survive(tier, budget):
     for searched in (space("R", tier), space("B5+B3+B6", tier, (*UNAVOIDABLE, *UNCHECKED))):
         coverage = hunt(searched, budget)

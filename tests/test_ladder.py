@@ -144,6 +144,7 @@ def test_r_without_the_gate_makes_orphans(monkeypatch, fault):
 
 def test_r_without_one_dispatcher_at_a_time_duplicates_in_a_storm(monkeypatch):
     async def go_ahead(self, entry):
+        self.head = entry
         self._entries.append(entry)
         await self._store.put(f"ledger/{self.identity}/{len(self._entries) - 1:04}", '["persisted"]')
         return True

@@ -167,6 +167,7 @@ def test_an_arm_that_throws_is_scored_and_its_kill_is_real(tmp_path, monkeypatch
     assert len((tmp_path / "survived").read_text().split()) == 1
 
 
+@pytest.mark.ci
 def test_a_live_campaign_says_so_and_stands_apart(tmp_path):
     flags = (
         "--seeds",

@@ -20,6 +20,7 @@ def project(tmp_path):
     return tmp_path
 
 
+@pytest.mark.ci
 def test_an_own_arm_can_be_the_system_under_test(project):
     (project / "plan.toml").write_text('seeds = 5\n[analysis]\nsystem = "my_arm:patient"\n')
     result = json.loads(
@@ -44,6 +45,7 @@ def test_an_own_arm_can_be_the_system_under_test(project):
     )
 
 
+@pytest.mark.ci
 def test_an_edited_arm_never_gets_the_old_result(project):
     def run(*flags):
         return cli("run", "--seeds", 1, "--arms", "my_arm:patient", *SMALL, *flags, cwd=project)

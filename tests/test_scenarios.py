@@ -220,6 +220,7 @@ def test_a_clean_choice_is_said_and_a_wrong_one_refused(campaign):
                 from_campaign(opened, wanted)
 
 
+@pytest.mark.ci
 def test_a_scenario_runs_on_an_outside_worker_and_its_result_is_explained(tmp_path):
     (file := tmp_path / "s.toml").write_text(LOST + "[limits]\ntimeout_ms = 30")
     assert (
@@ -233,6 +234,7 @@ def test_a_scenario_runs_on_an_outside_worker_and_its_result_is_explained(tmp_pa
         assert_refused(cli("check", "--scenario", file, "--", "true"), words)
 
 
+@pytest.mark.ci
 def test_a_body_that_lies_within_another_is_not_taken_for_it(tmp_path):
     ids = 'business_ids = { invoice = "x" }\n'
     second = '[[delivery]]\nintent = "b"\nafter = 0\nargs = { amount = 5, note = "z" }\n'
