@@ -13,8 +13,8 @@ from pathlib import Path
 from irrevon_bench.arms import load_arm
 from irrevon_bench.check import trials
 from irrevon_bench.check.session import task_for
-from irrevon_bench.drivers.simulated import simulate
 from irrevon_bench.explain.cause import violations
+from irrevon_bench.scenarios.model import Scenario
 from irrevon_bench.world import World
 
 
@@ -40,7 +40,7 @@ def of_arm(arm, tier, faults=None):
     found = {}
     for choice in trials.choose(faults, tier, None)[0]:
         task = task_for(choice, tier, seed=0, repeat=0)
-        history = simulate(load_arm(arm), task.build(1), World(), task.profile, task.declaration)
+        history = Scenario(task.build(1), World(), task.profile, task.declaration).play(load_arm(arm))[0]
         found[str(choice)] = [each.kind for each in violations(history, task.declaration)]
     return found
 
