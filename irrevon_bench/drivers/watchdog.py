@@ -33,7 +33,8 @@ class _Watchdog:
             yield
         finally:
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-            signal.signal(signal.SIGVTALRM, previous)
+            # By default, a last tick that arrived late would end the process.
+            signal.signal(signal.SIGVTALRM, previous or signal.SIG_IGN)
 
     def _tick(self, *_: object) -> None:
         if self.ticks is not None:
