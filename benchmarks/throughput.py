@@ -1,7 +1,7 @@
 """What a whole trial costs, beside two yardsticks that are measured in the same run.
 
 A trial costs the CPU time of a real campaign in this process, divided by its trials: fixtures, simulation,
-both scorers, hashing and storing. The yardsticks are taken before and after each campaign, so that a machine
+both scorers, hashing and storing. The yardsticks are taken in turns with the trials, so that a machine
 whose speed drifts moves both sides of the ratio.
 
     python benchmarks/throughput.py [--seeds N] [--no-arms]
@@ -10,7 +10,9 @@ whose speed drifts moves both sides of the ratio.
 import argparse
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import httpx
@@ -28,7 +30,7 @@ def cpu_s(work: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
-def request_s(count: int = 1500) -> float:
+def request_s(count: int = 500) -> float:
     """One POST through `httpx.MockTransport`, on a client that is used again."""
     transport = httpx.MockTransport(lambda _: httpx.Response(201, json={"id": "e1"}))
     with httpx.Client(transport=transport, trust_env=False) as client:
@@ -40,7 +42,7 @@ def request_s(count: int = 1500) -> float:
         return cpu_s(post) / count
 
 
-def step_s(count: int = 200_000) -> float:
+def step_s(count: int = 50_000) -> float:
     """One action, scheduled and run."""
     scheduler = Scheduler()
 
@@ -52,23 +54,41 @@ def step_s(count: int = 200_000) -> float:
     return cpu_s(scheduler.run_until_idle) / count
 
 
+class Yardsticks:
+    """Told a campaign's progress, it takes both again after every 3,000 trials."""
+
+    def __init__(self) -> None:
+        self.requests_s: list[float] = []
+        self.steps_s: list[float] = []
+        self.spent_s = 0.0
+        self._last = -1
+
+    def __call__(self, trials: int) -> None:
+        if trials // 3000 != self._last:
+            self._last = trials // 3000
+            self.spent_s += cpu_s(self.take)
+
+    def take(self) -> None:
+        self.requests_s.append(request_s())
+        self.steps_s.append(step_s())
+
+
 def measure(name: str, plans: list[Plan]) -> list[str]:
-    spent_s, stored, requests_s, steps_s = 0.0, 0, [request_s()], [step_s()]
+    spent_s, stored, yardsticks = 0.0, 0, Yardsticks()
     for plan in plans:
         with TemporaryDirectory() as folder:
-            spent_s += cpu_s(lambda plan=plan, folder=folder: run_campaign(plan, Path(folder)))
+            spent_s += cpu_s(partial(run_campaign, plan, Path(folder), progress=yardsticks))
             stored += sum(path.stat().st_size for path in Path(folder).iterdir())
-        requests_s.append(request_s())
-        steps_s.append(step_s())
     trials = sum(plan.total_trials() for plan in plans)
-    trial, request, step = spent_s / trials, sum(requests_s) / len(requests_s), sum(steps_s) / len(steps_s)
+    trial = (spent_s - yardsticks.spent_s) / trials
+    request, step = fmean(yardsticks.requests_s), fmean(yardsticks.steps_s)
     figures = f"{1 / trial:,.0f} {1e6 * trial:.0f} {1e6 * request:.0f} {1e6 * step:.2f}"
     return [name, *f"{figures} {trial / request:.2f} {trial / step:.0f} {stored / trials:.0f}".split()]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seeds", type=int, default=3, help="of the default campaign, measured one by one")
+    parser.add_argument("--seeds", type=int, default=10, help="of the default campaign, measured one by one")
     parser.add_argument("--no-arms", action="store_true", help="leave out the row for each arm alone")
     flags = parser.parse_args()
     plans = [Plan(seeds=1, master_seed=f"benchmark/{seed}") for seed in range(flags.seeds)]

@@ -34,7 +34,7 @@ class BlockWriter:
 
     def seal(self) -> tuple[str, bytes]:
         """The block's hash, and the block as it is stored."""
-        return sha256(self._text).hexdigest(), zstandard.compress(self._text, 3)
+        return sha256(self._text).hexdigest(), zstandard.compress(self._text, 1)
 
 
 def unpack(stored: bytes | None, run: Run, seed: str, expected_hash: str) -> bytes:
