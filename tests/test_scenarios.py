@@ -197,6 +197,13 @@ def test_the_cause_fits_the_cell(campaign, arm, cell, cause):
         assert cause in from_campaign(opened, Wanted(arm, cell)).story.cause
 
 
+def test_a_failure_in_a_main_cell_is_shown_before_one_under_a_broken_premise(campaign):
+    with open_campaign(campaign) as opened:
+        assert from_campaign(opened, Wanted("R", kind="orphan")).run.cell == "c2/irreversible/foreign-effect"
+        shown = from_campaign(opened, Wanted(kind="orphan")).run
+    assert (shown.arm, shown.cell) == ("B5+B3+B6", "c2/irreversible/stale-authorization")
+
+
 def test_explain_ends_in_a_command_that_replays_and_saves_a_file_that_does(campaign, tmp_path):
     done = cli("explain", campaign, "--svg", tmp_path / "t.svg", "--save", tmp_path / "t.toml")
     *told, last = done.stdout.splitlines()

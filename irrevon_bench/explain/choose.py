@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from irrevon_bench.campaign import blocks
 from irrevon_bench.campaign.state import Campaign
-from irrevon_bench.cells import CELLS, S_CONF, select
+from irrevon_bench.cells import CELLS, S_CONF, Stratum, select
 from irrevon_bench.check.result import Case, Check
 from irrevon_bench.errors import CannotTell, CheckFailed, InputError, unknown
 from irrevon_bench.events import Began, History
@@ -107,7 +107,8 @@ def _best_run(campaign: Campaign, wanted: Wanted, kinds: list[str]) -> int | Non
         if result.tally and arm in arms and cell in cells and wanted.seed in (None, seed):
             any_valid = True
             if wanted.trial is not None or any(PRIMARY[kind].numerator(result.tally) for kind in kinds):
-                rank = cell not in S_CONF, arms.index(arm), order[cell], seed, number
+                apart = CELLS[cell].stratum is Stratum.REF
+                rank = cell not in S_CONF, apart, arms.index(arm), order[cell], seed, number
                 best = min(best or rank, rank)
     if not any_valid:
         raise CannotTell(f"{campaign.folder} has no valid run of that arm, cell and seed")
