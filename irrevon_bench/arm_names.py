@@ -48,12 +48,21 @@ def source_hashes(arms: tuple[str, ...]) -> dict[str, str]:
             module = target(name)[0]
             try:
                 spec = find_spec(module)
-            except Exception as error:  # a parent package is imported, and may raise anything
-                raise InputError(f"cannot load arm {name!r}: {type(error).__name__}: {error}") from None
+            except (Exception, SystemExit) as error:  # a parent package is imported, and may do anything
+                raise unloadable(name, error) from None
             if spec is None or spec.origin is None or not spec.has_location:
                 raise InputError(f"cannot load arm {name!r}: there is no module {module} here or installed")
             hashes[name] = sha256(Path(spec.origin).read_bytes().replace(b"\r\n", b"\n")).hexdigest()
     return hashes
+
+
+def unloadable(name: str, error: BaseException) -> InputError:
+    why = f"{type(error).__name__}: {error}"
+    if isinstance(error, SystemExit):
+        why = 'its module exits when imported; put that under `if __name__ == "__main__":`'
+    elif ".py:" in name:
+        why = f"name the module and not its file, as in {name.replace('.py:', ':')}"
+    return InputError(f"cannot load arm {name!r}: {why}")
 
 
 def known_arms() -> tuple[str, ...]:

@@ -2,9 +2,9 @@
 
 from functools import cache
 from importlib import import_module
-from inspect import iscoroutinefunction
+from inspect import iscoroutinefunction, signature
 
-from irrevon_bench.arm_names import arm_name, target
+from irrevon_bench.arm_names import arm_name, target, unloadable
 from irrevon_bench.baselines import ARMS
 from irrevon_bench.errors import InputError
 from irrevon_bench.ports import Arm
@@ -27,12 +27,16 @@ def _imported(name: str) -> Arm:
     module, attribute = target(name)
     try:
         found = getattr(import_module(module), attribute)
-    except Exception as error:
-        raise InputError(f"cannot load arm {name!r}: {type(error).__name__}: {error}") from None
+    except (Exception, SystemExit) as error:
+        raise unloadable(name, error) from None
     if iscoroutinefunction(found):
-        return Arm(name=name, summary="", deliver=found)
+        found = Arm(name=name, summary="", deliver=found)
     if not isinstance(found, Arm):
         raise InputError(
             f"arm {name!r} must be an `async def` of (ctx, delivery), or an irrevon_bench.ports.Arm"
         )
+    try:
+        signature(found.deliver).bind("ctx", "delivery")
+    except TypeError as error:
+        raise InputError(f"arm {name!r} cannot be called with (ctx, delivery): {error}") from None
     return found

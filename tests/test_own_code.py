@@ -12,11 +12,20 @@ from support import assert_refused, cli
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 SMALL = "--trials", 4, "--cells", "c2/irreversible/re[st]*,c2/irreversible/crash-a*", "--jobs", 1, "--json"
+FAULTY = """import json
+async def short(ctx): ...
+async def throws(ctx, delivery):
+    parse(delivery)
+def parse(delivery):
+    json.loads("not JSON")
+"""
 
 
 @pytest.fixture
 def project(tmp_path):
     shutil.copy(EXAMPLES / "my_arm.py", tmp_path)
+    (tmp_path / "script.py").write_text("raise SystemExit(0)\n")
+    (tmp_path / "faulty.py").write_text(FAULTY)
     return tmp_path
 
 
@@ -72,11 +81,22 @@ def test_an_entry_point_names_an_arm(project):
         ("absent:arm", "no module absent"),
         ("my_arm:hasty", "no attribute 'hasty'"),
         ("my_arm:Outcome", "async def"),
+        ("my_arm.py:patient", "as in my_arm:patient"),
+        ("faulty:short", "cannot be called with (ctx, delivery)"),
+        ("script:arm", "exits when imported"),
+        ("script.inner:arm", "exits when imported"),
     ],
 )
 def test_an_arm_that_cannot_be_loaded_is_one_line_and_stores_nothing(project, arm, words):
     assert_refused(cli("run", "--arms", arm, "--out", "c", cwd=project), words)
     assert not (project / "c").exists()
+
+
+def test_an_arm_that_throws_is_scored_and_its_author_is_told_the_line_once(project):
+    done = cli("run", "--seeds", 1, "--arms", "faulty:throws", *SMALL, cwd=project)
+    assert json.loads(done.stdout)["runs"]["invalid"] == 0
+    assert done.stderr.count("the arm threw") == 1
+    assert "faulty.py:6: the arm threw JSONDecodeError('Expecting value" in done.stderr
 
 
 def run_pytest(folder, source):

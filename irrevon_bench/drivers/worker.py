@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from msgspec import Struct
 
 from irrevon_bench.drivers.context import Surroundings
+from irrevon_bench.drivers.thrown import tell_author
 from irrevon_bench.drivers.upstream import Upstream
 from irrevon_bench.drivers.watchdog import Spinning, watchdog
 from irrevon_bench.drivers.wire import Request
@@ -70,6 +71,7 @@ class Worker(Struct, eq=False):
         except (IrrevonError, MemoryError, KeyboardInterrupt):
             raise  # no fault of the arm's, so it must not be scored
         except BaseException as error:
+            tell_author(error)
             # The type alone: messages differ between Python versions, and would change the digest.
             self._stop(StopReason.THREW, type(error).__name__)
         else:
