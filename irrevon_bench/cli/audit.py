@@ -11,13 +11,15 @@ from irrevon_bench.cli.common import Folder, Jobs, Json, Scheduler, print_json, 
 from irrevon_bench.errors import InputError
 
 if TYPE_CHECKING:
-    from irrevon_bench.audit.verify import Outside, Verification
+    from irrevon_bench.audit.verify import Outside
     from irrevon_bench.campaign.state import Campaign
 
 Anchors = Annotated[list[str] | None, Option(metavar="HASH", help="A head that somebody else has held.")]
 AuthorKey = Annotated[Path | None, Option(metavar="KEY.pub", help="The key that must have frozen it.")]
 Trust = Annotated[Path | None, Option(metavar="KEYS", help="Keys of people you know to be independent.")]
-TsaRoot = Annotated[Path | None, Option(metavar="PEM", help="A timestamp authority's root.")]
+TsaRoot = Annotated[
+    Path | None, Option(metavar="PEM", exists=True, dir_okay=False, help="A timestamp authority's root.")
+]
 
 
 def known_outside(
@@ -48,6 +50,7 @@ def verify(
     Example: irrevon-bench verify runs/c2
     """
     from irrevon_bench.audit import verify as audit
+    from irrevon_bench.audit import views
     from irrevon_bench.campaign.pool import open_pool
     from irrevon_bench.campaign.state import open_campaign
     from irrevon_bench.publish.manifest import check_published
@@ -61,55 +64,9 @@ def verify(
         claims = {"internally_consistent": True, "independently_reproduced": found.independently_reproduced}
         print_json({**claims, "destinations": "simulated", **asdict(found), "published_files": published})
     else:
-        print(_verification_text(found))
+        print(views.as_text(found))
         if published:
             print(f"Published files: all {published:,} match their checksums")
-
-
-def _verification_text(found: "Verification") -> str:
-    from irrevon_bench.report.evidence import caveat
-
-    lines = [caveat(found.evidence)]
-    if found.signer:
-        whose = (
-            "the key in --author" if found.signer_known else "whose key that is was not checked: see --author"
-        )
-        lines += [
-            f"Frozen by {found.signer} ({whose})",
-            f"Stage {found.stage}; amendments: {found.amendments}; holdouts sealed: {found.holdouts_sealed}",
-        ]
-    if changed := found.changed_code:
-        lines.append(f"Code installed here: not as frozen in {len(changed)} files, such as {changed[0]!r}")
-    elif changed is not None:
-        lines.append("Code installed here: as frozen")
-    unchecked = (
-        f"; {found.unchecked_timestamps} timestamps need --tsa-root" if found.unchecked_timestamps else ""
-    )
-    lines += [
-        f"Internally consistent: yes ({found.records:,} records, "
-        f"{found.valid:,} valid runs, {found.invalid:,} INVALID)",
-        f"Anchored: {'; '.join(found.anchored) or 'not shown (see --anchor)'}{unchecked}",
-        f"Independently reproduced: {'yes' if found.independently_reproduced else 'not shown'}",
-    ]
-    for each in found.attestations:
-        who = (
-            "the author"
-            if each["signer"] == found.signer
-            else "trusted"
-            if each["independent"]
-            else "not in --trust"
-        )
-        lines.append(f"  {each['signer']} ({who}) attests {each['runs']:,} of {each['of_runs']:,} runs")
-        originals = dict.fromkeys(map(_environment_text, each["original_environments"]))
-        lines += [f"    first run on {text}" for text in originals]
-        lines.append(f"    recomputed on {_environment_text(each['environment'])}")
-    return "\n".join([*lines, f"Digest: {found.digest}", f"Head: {found.head}"])
-
-
-def _environment_text(environment: dict[str, str]) -> str:
-    """These words are a stranger's, so none may act on the terminal or start a line of its own."""
-    shown = ("python", "numpy", "scipy", "platform")
-    return ", ".join(f"{name} {ascii(environment.get(name, '?'))[1:-1]:.60}" for name in shown)
 
 
 def recompute(

@@ -105,10 +105,12 @@ def sweep(
 
     Example: irrevon-bench sweep --vary replan=0,0.01,0.05 --vary identity-drift=0,0.02
     """
+    from irrevon_bench import files
     from irrevon_bench.arm_names import source_hashes
     from irrevon_bench.campaign.pool import open_pool
     from irrevon_bench.cells import TIERS
     from irrevon_bench.draws import derive_seed
+    from irrevon_bench.pages.sweep_chart import sweep_chart
     from irrevon_bench.sweep import views
     from irrevon_bench.sweep.axes import narrowed, parse_axes, tier_of
     from irrevon_bench.sweep.result import CHART_NAME
@@ -125,6 +127,7 @@ def sweep(
     total = base.total_trials() * prod(len(axis.values) for axis in axes)
     with progress_bar("Trials", total) as progress, open_pool(jobs, scheduler, base.arms) as pool:
         found = run_sweep(base, axes, shown, folder, pool, progress)
+    files.replace_file(folder / CHART_NAME, sweep_chart(found).encode())
     if as_json:
         print_json(views.as_json(found))
     else:

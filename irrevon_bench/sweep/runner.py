@@ -11,7 +11,6 @@ from irrevon_bench.campaign.pool import Pool
 from irrevon_bench.campaign.runner import Progress, run_campaign
 from irrevon_bench.draws import derive_seed
 from irrevon_bench.errors import InputError
-from irrevon_bench.pages.sweep_chart import sweep_chart
 from irrevon_bench.prereg.contrast import contrast, usable_seeds
 from irrevon_bench.prereg.counts import Metric
 from irrevon_bench.prereg.metrics import CONDUCT
@@ -20,7 +19,7 @@ from irrevon_bench.prereg.rates import rate
 from irrevon_bench.prereg.verdict import decide
 from irrevon_bench.report import dataset
 from irrevon_bench.sweep.axes import Axis, plans, shown_cells
-from irrevon_bench.sweep.result import CHART_NAME, FILE_NAME, Lead, Point, Sweep, load_sweep
+from irrevon_bench.sweep.result import FILE_NAME, Lead, Point, Sweep, load_sweep
 from irrevon_bench.version import ENGINE, SWEEP_FORMAT
 
 # One number, so that trading duplicates for losses is no gain.
@@ -47,7 +46,6 @@ def run_sweep(base: Plan, axes: list[Axis], tier: str, folder: Path, pool: Pool,
         points.append(_point(values, name, dataset.load(folder / name), cells))
     sweep = Sweep(SWEEP_FORMAT, axes, tier, cells, base.seeds, *rules.arms[:2], rules.margin, points)
     files.replace_file(folder / FILE_NAME, msgspec.json.format(msgspec.json.encode(sweep)))
-    files.replace_file(folder / CHART_NAME, sweep_chart(sweep).encode())
     return sweep
 
 
