@@ -83,6 +83,7 @@ def test_help_imports_nothing_heavy():
         (["run", "--sedes", "3"], ["--sedes"]),
         (["run", "--out", "/dev/null/x"], ["cannot write to /dev/null/x"]),
         (["run", "--plan", "absent.toml"], ["cannot read absent.toml"]),
+        (["verify", ".", "--tsa-root", "absent.pem"], ["--tsa-root", "absent.pem"]),
         (["status", "."], ["holds no campaign"]),
         (["analyze", "absent"], ["absent does not exist"]),
     ],
@@ -90,6 +91,16 @@ def test_help_imports_nothing_heavy():
 def test_bad_usage_is_one_line_and_leaves_nothing_behind(tmp_path, arguments, words):
     assert_refused(cli(*arguments, cwd=tmp_path), *words)
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("command", ["analyze", "status"])
+def test_a_store_named_in_place_of_its_folder_is_said_to_be_one(tmp_path, command):
+    (tmp_path / "campaign.sqlite").touch()
+    assert_refused(cli(command, tmp_path / "campaign.sqlite"), "name the folder")
+
+
+def test_a_group_alone_lists_its_commands():
+    assert "amend" in cli("prereg").stdout.partition("Commands")[2]
 
 
 def test_the_printed_plan_reads_back_as_itself_even_as_windows_saves_it(tmp_path):

@@ -91,7 +91,7 @@ def test_a_range_is_varied_by_its_upper_end_and_a_c1_setting_shows_c1():
     [
         ([], "once or twice"),
         (["replna"], "did you mean 'replan'"),
-        (["replan=0.1"], "two values"),
+        (["replan=0.1"], "two values or more, as in replan=0,0.005"),
         (["lag=1,000,5,000"], "write 1,000 as 1000"),
         (["replan=0,nan"], "no number"),
         (["replan=0,5"], "less than or equal to 1"),

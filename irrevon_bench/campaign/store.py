@@ -48,6 +48,8 @@ class Store:
     def __init__(self, folder: Path, *, create: bool = False) -> None:
         self.path = folder / FILE_NAME
         self._last: tuple[int, str] | None = None  # the number and hash that this object last wrote
+        if not create and folder.name == FILE_NAME and folder.is_file():
+            raise InputError(f"{folder} is a campaign's store; name the folder that holds it")
         if not create and not self.path.is_file():
             raise InputError(f"{folder} holds no campaign: there is no {FILE_NAME} in it")
         # Readers ask for write access too, since rolling back after a crash needs it. SQLite does

@@ -34,7 +34,8 @@ def totals(cases: Sequence[Case]) -> dict[str, int]:
 
 def headline(check: Check) -> str:
     total = totals(check.cases)
-    counts = "{duplicates} duplicated, {orphans} orphaned and {lost} lost in {trials} trials".format(**total)
+    counts = "{duplicates} duplicated, {orphans} orphaned and {lost} lost in {trials} trial".format(**total)
+    counts += "s" * (total["trials"] != 1)
     doubts = f"; {total['cannot_tell']} cannot tell" * bool(total["cannot_tell"])
     if total["cannot_tell"] == total["trials"] and check.exit_code == 3:
         return f"CANNOT TELL: no trial on {check.tier} proved anything."

@@ -24,7 +24,9 @@ def main() -> NoReturn:
         _fail(f"{error.filename or 'cannot write'}: {error.strerror or error}", 2)
     if code == 130:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        _fail("interrupted; nothing stored is lost, and the same command carries on", code)
+        _fail(
+            "interrupted; nothing stored is lost, and a campaign or sweep resumes on the same command", code
+        )
     sys.exit(code)
 
 
@@ -33,8 +35,11 @@ def _dispatch() -> int:
 
     from irrevon_bench.cli.app import app
 
+    arguments = sys.argv[1:]
+    if arguments in ([], *([group.name] for group in app.registered_groups)):
+        arguments.append("--help")
     try:
-        return int(app(sys.argv[1:] or ["--help"], prog_name="irrevon-bench", standalone_mode=False) or 0)
+        return int(app(arguments, prog_name="irrevon-bench", standalone_mode=False) or 0)
     except typer.Abort:
         return 130
     except typer.TyperException as error:

@@ -1,5 +1,6 @@
 """`check` and `serve`: the commands for somebody else's code."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -76,7 +77,7 @@ def check(
         files.replace_file(junit, views.as_junit(found))
     if out is not None:
         found.save(out)
-        note(f"Stored in {out}. Next: irrevon-bench explain {out}")
+        note(f"Stored in {out}. Next: irrevon-bench explain {shlex.quote(str(out))}")
     raise Exit(found.exit_code)
 
 

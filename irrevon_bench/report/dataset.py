@@ -11,6 +11,7 @@ from irrevon_bench.arm_names import in_ladder_order
 from irrevon_bench.campaign import blocks
 from irrevon_bench.campaign.records import Finished, Opened
 from irrevon_bench.campaign.state import Campaign, open_campaign
+from irrevon_bench.campaign.store import FILE_NAME
 from irrevon_bench.cells import S_CONF, select
 from irrevon_bench.errors import InputError, unknown
 from irrevon_bench.oracle.tally import Tally
@@ -109,7 +110,7 @@ def load(source: Path, plan: Plan | None = None) -> Dataset:
     """A campaign is always analyzed under its own plan; `plan` is for a CSV file."""
     if not source.exists():
         raise InputError(f"{source} does not exist; name a campaign's folder or a CSV file of counts")
-    if not source.is_dir():
+    if not source.is_dir() and source.name != FILE_NAME:
         plan = plan or Plan()
         return Dataset(source, "pilot", plan, read_counts(source, plan.analysis.arms), None, None, {}, [])
     if plan is not None:

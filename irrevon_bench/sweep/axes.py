@@ -106,7 +106,8 @@ def _axis(typed: str, plan: Plan) -> Axis:
         raise InputError(unknown("setting", name, choices))
     values = sorted(set(map(_number, (listed or usual).replace(",", " ").split())))
     if len(values) < 2:
-        raise InputError(f"give {name} two values or more, as in {name}=1,2,3")
+        example = f"as in {name}={usual}" if usual else "joined by commas"
+        raise InputError(f"give {name} two values or more, {example}")
     return Axis(short if short in _SHORT else key, key, values)
 
 
