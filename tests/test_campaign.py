@@ -101,6 +101,7 @@ def test_a_stopped_campaign_resumes_to_the_same_digest_and_keeps_the_attempt(tmp
     assert cli("export", tmp_path).stdout.count(",INVALID") == result["runs"]["invalid"] > 0
 
 
+@pytest.mark.ci
 def test_a_second_process_is_refused(tmp_path):
     with under_way(tmp_path):
         assert_refused(cli("run", *FLAGS, "--out", tmp_path), "another process")

@@ -35,6 +35,7 @@ def test_the_summary_has_every_arm_on_one_screen(campaign):
     assert any(line.startswith("Verdict: inconclusive. ") for line in lines)  # three trials prove nothing
 
 
+@pytest.mark.ci
 def test_exported_counts_give_the_same_verdict(campaign, tmp_path):
     counts = tmp_path / "counts.csv"
     counts.write_text(cli("export", campaign[0]).stdout)
@@ -43,6 +44,7 @@ def test_exported_counts_give_the_same_verdict(campaign, tmp_path):
         assert ours[key] == theirs[key]
 
 
+@pytest.mark.ci
 def test_a_small_selection_shows_rates_without_a_verdict_and_its_events_match_its_counts(tmp_path):
     done = cli("run", *SMALL, cwd=tmp_path)
     assert "Verdict: insufficient-data" in done.stdout
@@ -54,6 +56,7 @@ def test_a_small_selection_shows_rates_without_a_verdict_and_its_events_match_it
     assert commits == {row["arm"]: int(row["effects"]) for row in rows}
 
 
+@pytest.mark.ci
 def test_the_progress_bar_shows_on_a_terminal(tmp_path):
     ours, theirs = pty.openpty()
     command, env = [*COMMAND, "run", *SMALL], {**os.environ, "TERM": "xterm"}

@@ -108,6 +108,7 @@ def test_a_plan_without_a_verdict_says_why(change, cause):
     assert cause in warning
 
 
+@pytest.mark.ci
 def test_the_commands():
     flags = "--seeds 10 --trials 640 --rate 0.05 --correlation 0.5 --tau 0.005 --margin 0.01 --json"
     assert round(json.loads(cli("power", *flags.split()).stdout)["power"], 3) == 0.799

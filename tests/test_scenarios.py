@@ -204,6 +204,7 @@ def test_a_failure_in_a_main_cell_is_shown_before_one_under_a_broken_premise(cam
     assert (shown.arm, shown.cell) == ("B5+B3+B6", "c2/irreversible/stale-authorization")
 
 
+@pytest.mark.ci
 def test_explain_ends_in_a_command_that_replays_and_saves_a_file_that_does(campaign, tmp_path):
     done = cli("explain", campaign, "--svg", tmp_path / "t.svg", "--save", tmp_path / "t.toml")
     *told, last = done.stdout.splitlines()

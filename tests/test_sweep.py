@@ -52,6 +52,7 @@ def test_a_tie_a_loss_and_a_gap_are_each_said():
     assert "break-even" not in sweep_chart(gap)
 
 
+@pytest.mark.ci
 def test_replans_favour_r_and_drift_favours_the_composite(tmp_path):
     flags = (
         "--vary",
