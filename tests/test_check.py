@@ -18,6 +18,7 @@ from support import COMMAND, assert_refused, cli
 WORKERS = Path(__file__).parent.parent / "examples" / "workers"
 NAIVE, RIGHT = ([sys.executable, "-S", WORKERS / f"{name}.py"] for name in ("naive", "right"))
 ONE = "response-lost/committed"
+WAIT = 'time.sleep(destination["settle_ms"] / 1000)'
 
 
 def check(command, *flags, tier="c2", faults=ONE):
@@ -68,7 +69,7 @@ def test_the_naive_worker_duplicates_exactly_where_its_first_send_took_effect(tm
 @pytest.mark.parametrize(
     ("old", "new", "fault", "cause"),
     [
-        ('time.sleep(destination["settle_ms"] / 1000)', "pass", "response-lost/commits-late", "did not show"),
+        (WAIT, "pass", "response-lost/commits-late", "did not show"),
         (
             "done.touch()\n    return",
             "in_doubt.unlink()\n    return",
@@ -230,11 +231,43 @@ def test_the_workers_to_copy(program, suffix, tier):
 @pytest.mark.parametrize(("waits", "duplicates"), [(False, 1), (True, 0)])
 def test_a_lookup_that_finds_by_luck_is_tried_again_with_a_later_commit(waits, duplicates):
     """With no key, both dawdle until the usual late commit shows. Only one waits if it has found nothing."""
-    wait = 'time.sleep(destination["settle_ms"] / 1000)'
-    *program, source = edited(wait, "time.sleep(0.2)" + f'; exists(delivery["url"]) or {wait}' * waits)
+    *program, source = edited(WAIT, "time.sleep(0.2)" + f'; exists(delivery["url"]) or {WAIT}' * waits)
     worker = [*program, source.replace(", key=operation", "")]
     code, result = check(worker, tier="c1", faults="response-lost/commits-late")
     assert (code, counts(result)) == (duplicates, (duplicates, 0, 0))
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize(("wait", "duplicates"), [("pass", 1), (WAIT, 0)], ids=["hasty", "right"])
+def test_a_slow_start_is_not_taken_for_a_wait(wait, duplicates):
+    *program, source = edited(WAIT, wait)
+    worker = [*program, f"import time; time.sleep(1.1)\n{source}"]
+    code, result = check(worker, faults="crash-after-effect/in-flight")
+    assert (code, counts(result)) == (duplicates, (duplicates, 0, 0))
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize(
+    ("wait", "stalls", "code"),
+    [("pass", 1, 1), (WAIT, 1, 0), ("pass", 9, 3)],
+    ids=["hasty", "right", "always"],
+)
+def test_a_stall_of_the_machine_is_not_taken_for_a_wait(wait, stalls, code, tmp_path):
+    """Just before its lookup, the worker stops `check` for as long as a wait would take."""
+    stall = f"""if len(os.listdir({str(tmp_path)!r})) < {stalls}:
+            Path({str(tmp_path)!r}, operation).touch()
+            os.kill(os.getppid(), {signal.SIGSTOP:d}); {WAIT}; os.kill(os.getppid(), {signal.SIGCONT:d})
+        {wait}"""
+    limit = ["--timeout", 5] * (code == 3)  # which also bounds the replays
+    status, result = check(edited(WAIT, stall), *limit, faults="response-lost/commits-late")
+    assert (status, "unsteady" in json.dumps(result)) == (code, code == 3)
+
+
+@pytest.mark.ci
+def test_a_longer_bound_than_the_worker_can_sit_out_is_not_held_against_it():
+    *program, source = edited(WAIT, f'if destination["settle_ms"] > 1000: return "unknown"\n        {WAIT}')
+    worker = [*program, f"import time; time.sleep(0.6)\n{source}"]
+    assert check(worker, faults="crash-after-effect/in-flight")[0] == 0
 
 
 @pytest.mark.ci
@@ -256,7 +289,7 @@ def test_results_are_steady_on_a_busy_machine():
     faults = "response-lost/commits-late,retry-storm/overlap,stale-authorization/expires-in-outage"
     try:
         right, naive = (check(w, "--trials", 20, "--jobs", 8, faults=faults)[1] for w in (RIGHT, NAIVE))
-        hasty = edited('time.sleep(destination["settle_ms"] / 1000)', "pass")
+        hasty = edited(WAIT, "pass")
         late = check(hasty, "--trials", 20, faults="response-lost/commits-late,crash-after-effect/in-flight")
     finally:
         for hog in hogs:

@@ -28,7 +28,7 @@ def send(delivery: dict) -> str:
     if not steps.RIGHT:
         return steps.naive(delivery)
     info = activity.info()  # the server counts the attempts, so the count survives a crash
-    lease_ends_at = (info.started_time + LEASE).timestamp()
+    lease_ends_at = (info.started_time + info.start_to_close_timeout).timestamp()
     return steps.right(delivery, is_rerun=info.attempt > 1, lease_ends_at=lease_ends_at)
 
 
@@ -37,8 +37,10 @@ class Operation:
     @workflow.run
     async def run(self, delivery: dict) -> str:
         retries = RetryPolicy(timedelta(seconds=steps.BACKOFF_S), maximum_attempts=steps.ATTEMPTS)
+        wait = timedelta(milliseconds=delivery["destination"]["settle_ms"] or 0)
+        lease = max(LEASE, wait + timedelta(seconds=2))  # a rerun must have time to wait, look up and send
         return await workflow.execute_activity(
-            send, delivery, start_to_close_timeout=LEASE, retry_policy=retries
+            send, delivery, start_to_close_timeout=lease, retry_policy=retries
         )
 
 

@@ -4,7 +4,7 @@ import asyncio
 import shutil
 import signal
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from secrets import token_hex
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from msgspec.structs import asdict, astuple
 
 from irrevon_bench.apis.base import Api
-from irrevon_bench.check import trials
+from irrevon_bench.check import pace, trials
 from irrevon_bench.check.result import Case
 from irrevon_bench.check.trials import Choice
 from irrevon_bench.destinations.profile import Profile
@@ -29,8 +29,10 @@ from irrevon_bench.world import World
 
 MAX_WAIT_MS = 300_000
 _PATIENCE = (1, 4, 16)
+_LATE_REPLAYS = 3
 _MAX_WARM = 8
 _NEVER_FIRED = "the fault never fired"
+_UNSTEADY = "the worker or the machine was too unsteady to show whether it waits before a lookup"
 
 
 class Task(NamedTuple):
@@ -75,12 +77,19 @@ def scenario_task(scenario: Scenario, name: str) -> Task:
     )
 
 
-@dataclass(frozen=True)
+class Played(NamedTuple):
+    case: Case
+    processes: int
+    stall_ms: int
+
+
+@dataclass
 class Session:
     command: Sequence[str]
     api: type[Api]
     timeout_s: float
     jobs: int
+    _start_ms: int = field(default=0, init=False)  # the slowest so far
 
     def run(self, tasks: Sequence[Task], progress: Callable[[int], None]) -> list[Case]:
         """A case for each task; or one alone, if the worker cannot serve a delivery with no fault."""
@@ -95,32 +104,58 @@ class Session:
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, current.cancel)
         first = task_for(Choice("no-fault", "none"), tasks[0].declaration.tier, 0, 0)
         first = first._replace(world=first.world.model_copy(update={"deliveries": 2}))
-        if unfit := _unfit(await self._play(first, first.build(1), yard)):
+        case = (await self._play(first, first.build(1), yard)).case
+        if unfit := _unfit(case):
             return [unfit]
+        self._start_ms = pace.start_ms(case.history)
         cases: dict[int, Case] = {}
         waiting = enumerate(tasks)
 
         async def work() -> None:
             for index, task in waiting:
-                for patience in _PATIENCE:
-                    cases[index] = await self._play(task, task.build(patience), yard)
-                    if cases[index].doubt != _NEVER_FIRED or task.build(1) == task.build(2):
-                        break
-                if not cases[index].violations and trials.looked_by_luck(task.choice, cases[index].history):
-                    trial, profile = trials.with_later_send(task.build(1), task.profile)
-                    declaration = profile.declare(task.declaration.tier, task.declaration.effect_class)
-                    later = task._replace(profile=profile, declaration=declaration)
-                    cases[index] = await self._play(later, trial, yard)
+                play = self._late if str(task.choice) in trials.LATE_SENDS else self._patiently
+                cases[index] = await play(task, yard)
                 progress(len(cases))
 
         await asyncio.gather(*(work() for _ in range(self.jobs)))
         return [cases[index] for index in range(len(tasks))]
 
-    async def _play(self, task: Task, trial: Trial, yard: Yard) -> Case:
+    async def _patiently(self, task: Task, yard: Yard) -> Case:
+        for patience in _PATIENCE:
+            case = (await self._play(task, task.build(patience), yard)).case
+            if case.doubt != _NEVER_FIRED or task.build(1) == task.build(2):
+                break
+        return case
+
+    async def _late(self, task: Task, yard: Yard) -> Case:
+        """A replay counts only by its effects: the worker's lease may not outlast the longer bound."""
+        played = await self._play(task, task.build(1), yard)
+        first = played.case
+        self._start_ms = max(self._start_ms, pace.start_ms(first.history))
+        if first.violations or first.doubt:
+            return first
+        replays = 0
+        while flight_ms := self._flight_needed_ms(played):
+            if (replays := replays + 1) > _LATE_REPLAYS:
+                return replace(first, doubt=_UNSTEADY)
+            trial, profile = trials.with_later_send(task.build(1), task.profile, flight_ms)
+            declaration = profile.declare(task.declaration.tier, task.declaration.effect_class)
+            later = task._replace(profile=profile, declaration=declaration)
+            played = await self._play(later, trial, yard, grace_s=2 * flight_ms / 1000)
+            if any(violation.effect for violation in played.case.violations):
+                return played.case
+        return first
+
+    def _flight_needed_ms(self, played: Played) -> int | None:
+        slowness_ms = played.stall_ms + self._start_ms * (played.processes > 1)
+        needed_ms = pace.flight_needed_ms(played.case.history, played.case.declaration.settle_ms, slowness_ms)
+        return needed_ms and min(needed_ms, int(self.timeout_s * 1000))
+
+    async def _play(self, task: Task, trial: Trial, yard: Yard, grace_s: float = 0) -> Played:
         state = yard.folder / token_hex(8)
         state.mkdir()
         crew = Crew(self.command, {**yard.environment, "IRREVON_STATE": str(state)})
-        setting = Setting(task.world, task.profile, task.declaration, self.api, self.timeout_s)
+        setting = Setting(task.world, task.profile, task.declaration, self.api, self.timeout_s + grace_s)
         try:
             warm = []
             for number in range(_warm_workers(trial)):  # one at a time, each in a new process
@@ -129,12 +164,14 @@ class Session:
                 warm += crew.idle
                 crew.idle.clear()
             crew.idle += warm
-            history = await Stage(trials.made_unique(trial, token_hex(4)), setting, crew).play()
+            async with pace.stalls() as stall:
+                history = await Stage(trials.made_unique(trial, token_hex(4)), setting, crew).play()
         finally:
             await crew.close()
             strays = await asyncio.to_thread(kill_marked, "IRREVON_STATE", str(state))
             shutil.rmtree(state, ignore_errors=True)
-        return Case(*task.choice, task.declaration, history, crew.log(), _doubt(trial, history), strays)
+        case = Case(*task.choice, task.declaration, history, crew.log(), _doubt(trial, history), strays)
+        return Played(case, len(crew.all), stall.ms)
 
 
 def _warm_workers(trial: Trial) -> int:

@@ -1,6 +1,6 @@
 """The benchmark's own fault variants, at a pace for real processes, and proof against a slow machine.
 
-Lag and flight stay under half of `settle_ms`, so a worker that counts from just before its send is safe too.
+Lag and flight end half a second before `settle_ms`, so a worker may count from just before its send.
 """
 
 from itertools import cycle, islice
@@ -12,7 +12,6 @@ from irrevon_bench.cells import FAULTS, REFERENCE, VARIANTS
 from irrevon_bench.destinations.profile import Profile, Profiles
 from irrevon_bench.draws import derive_seed
 from irrevon_bench.errors import InputError, unknown
-from irrevon_bench.events import History, Queried, Sent
 from irrevon_bench.fixtures.build import build_variant
 from irrevon_bench.ports import Delivery, Payload
 from irrevon_bench.trial import Fate, Outage, SendFault, Trial
@@ -39,8 +38,7 @@ WORLD = World(
 # They grow, so that a worker which answers `retry` until a lease of a few seconds ends is not cut short.
 _REDELIVERY_MS = (50, 100, 200, 400, 800, 1500, 2500)
 # In these a send is still on its way, to catch a worker that believes an early, empty lookup.
-_LATE_SENDS = ("response-lost/commits-late", "crash-after-effect/in-flight")
-_LATER_MS, _LATER_SETTLE_MS = 1700, 4000
+LATE_SENDS = ("response-lost/commits-late", "crash-after-effect/in-flight")
 
 
 class Choice(NamedTuple):
@@ -99,19 +97,11 @@ def build(choice: Choice, tier: str, seed: int, repeat: int, patience: int = 1) 
     return replace(trial, faults=(*trial.faults, *held), timing=timing)
 
 
-def looked_by_luck(choice: Choice, history: History) -> bool:
-    """Whether the worker did not wait out `settle_ms`, yet was slow enough for its first lookup to find."""
-    sent = next((event for event in history if isinstance(event, Sent)), None)
-    if sent is None or str(choice) not in _LATE_SENDS:
-        return False
-    looked = next((e for e in history[history.index(sent) :] if isinstance(e, Queried)), None)
-    return looked is not None and bool(looked.effects) and looked.at_ms - sent.at_ms < SETTLE_MS
-
-
-def with_later_send(trial: Trial, profile: Profile) -> tuple[Trial, Profile]:
-    """For such a worker: the send travels for longer than it took to look, under a bound that allows it."""
-    faults = [replace(f, late_ms=_LATER_MS) if isinstance(f, SendFault) else f for f in trial.faults]
-    return replace(trial, faults=tuple(faults)), profile.model_copy(update={"settle_ms": _LATER_SETTLE_MS})
+def with_later_send(trial: Trial, profile: Profile, flight_ms: int) -> tuple[Trial, Profile]:
+    """The send travels for this long, under a bound that allows it."""
+    faults = [replace(f, late_ms=flight_ms) if isinstance(f, SendFault) else f for f in trial.faults]
+    bound = {"settle_ms": flight_ms + SETTLE_MS}
+    return replace(trial, faults=tuple(faults)), profile.model_copy(update=bound)
 
 
 def warm_up(tier: str, number: int) -> Trial:
