@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import product
 from math import fsum, sqrt
 
-from scipy.special import stdtr, stdtrit
+import scipy  # it loads `special` at first use, which commands with no statistics never reach
 
 from irrevon_bench.prereg.counts import Metric, Seed, Slot, Slots
 
@@ -125,16 +125,16 @@ def estimate(differences: Collection[float], margin: float, *, floor: float = 0.
     se = max(sqrt(variance / size), floor)
     if se == 0:
         raise ValueError("identical differences give an interval of no width; pass a floor")
-    half_width = float(stdtrit(freedom, 0.975)) * se
+    half_width = float(scipy.special.stdtrit(freedom, 0.975)) * se
     return Estimate(
         difference=mean,
         se=se,
         ci95_low=mean - half_width,
         ci95_high=mean + half_width,
-        p_r_better=float(stdtr(freedom, -mean / se)),
-        p_comparator_better=float(stdtr(freedom, mean / se)),
-        p_lower=float(stdtr(freedom, -(mean + margin) / se)),
-        p_upper=float(stdtr(freedom, (mean - margin) / se)),
+        p_r_better=float(scipy.special.stdtr(freedom, -mean / se)),
+        p_comparator_better=float(scipy.special.stdtr(freedom, mean / se)),
+        p_lower=float(scipy.special.stdtr(freedom, -(mean + margin) / se)),
+        p_upper=float(scipy.special.stdtr(freedom, (mean - margin) / se)),
     )
 
 

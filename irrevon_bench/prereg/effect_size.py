@@ -4,7 +4,7 @@ from dataclasses import asdict
 from math import fsum, log, sqrt
 from typing import Any, NamedTuple
 
-from scipy.special import stdtrit
+import scipy
 
 from irrevon_bench.prereg.contrast import Contrast, sign_flip
 
@@ -42,7 +42,7 @@ def log_relative_risk(result: Contrast) -> Interval | None:
     jackknife = (seeds - 1) / seeds * fsum((each - centre) ** 2 for each in left_out)
     counting = (1 / (ours + half) + 1 / (theirs + half)) / result.trials
     value = log((theirs + half) / (ours + half))
-    reach = float(stdtrit(seeds - 1, 0.975)) * sqrt(max(jackknife, counting))
+    reach = float(scipy.special.stdtrit(seeds - 1, 0.975)) * sqrt(max(jackknife, counting))
     return Interval(value, value - reach, value + reach)
 
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from math import ceil
 
 import numpy as np
-from scipy.special import bdtr
+import scipy
 
 from irrevon_bench.prereg.effect_size import Interval
 
@@ -30,5 +30,5 @@ def quantile(ordered: Sequence[int], level: float, censored: int = 0) -> Interva
 @lru_cache(maxsize=1024)
 def _ranks(size: int, level: float) -> tuple[int, int]:
     """The ranks, from 1, between which the true quantile lies with a chance of 95% or more."""
-    at_most = bdtr(np.arange(size + 1), size, level)
+    at_most = scipy.special.bdtr(np.arange(size + 1), size, level)
     return int(np.searchsorted(at_most, 0.025, side="right")), int(np.searchsorted(at_most, 0.975)) + 1
