@@ -271,6 +271,17 @@ def test_a_longer_bound_than_the_worker_can_sit_out_is_not_held_against_it():
 
 
 @pytest.mark.ci
+def test_a_replay_that_proves_nothing_is_no_pass():
+    flood = f'while destination["settle_ms"] > 1000: print("x" * 9999)\n        {WAIT}'
+    *program, source = edited(WAIT, flood)
+    worker = [*program, f"import time; time.sleep(1.1)\n{source}"]
+    code, result = check(worker, faults="crash-after-effect/in-flight")
+    (case,) = result["faults"]["crash-after-effect"]["cases"]
+    assert code == 3
+    assert "MiB of output" in case["cannot_tell"]
+
+
+@pytest.mark.ci
 def test_broken_premises_can_be_checked_too():
     faults = "replan,duplicate-delivery,foreign-effect,lookup-outage,zombie-worker"
     _, result = check(RIGHT, faults=faults)

@@ -128,7 +128,7 @@ class Session:
         return case
 
     async def _late(self, task: Task, yard: Yard) -> Case:
-        """A replay counts only by its effects: the worker's lease may not outlast the longer bound."""
+        """A loss in a replay does not count: the worker's lease may not outlast the longer bound."""
         played = await self._play(task, task.build(1), yard)
         first = played.case
         self._start_ms = max(self._start_ms, pace.start_ms(first.history))
@@ -142,7 +142,7 @@ class Session:
             declaration = profile.declare(task.declaration.tier, task.declaration.effect_class)
             later = task._replace(profile=profile, declaration=declaration)
             played = await self._play(later, trial, yard, grace_s=2 * flight_ms / 1000)
-            if any(violation.effect for violation in played.case.violations):
+            if played.case.cannot_tell or any(violation.effect for violation in played.case.violations):
                 return played.case
         return first
 
