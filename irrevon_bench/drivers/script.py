@@ -20,7 +20,7 @@ from irrevon_bench.support.draws import derive_seed
 
 
 class Script(Struct):
-    """Each fault comes with its place in the trial's schedule. Nothing changes a script once it is made."""
+    """Each fault comes with its place in the trial's schedule. No play of a script affects another."""
 
     trial: Trial
     opening: list[IntentFixed | Engine] = []
@@ -31,6 +31,7 @@ class Script(Struct):
     intrusions: list[tuple[int, Cancellation | ForeignWrite | Backlog]] = []
     followers: dict[int | None, list[tuple[int, int]]] = {}  # by what they follow: delay, hand-over
     wordings: dict[str, Payload] = {}  # by fingerprint
+    _effect_ids: dict[int, str] = {}  # hashed once for all arms
 
     def name(self, payload: Payload) -> str:
         """What the log calls a payload: the fingerprint of the wording that it stands for, or its own."""
@@ -43,7 +44,9 @@ class Script(Struct):
         """An id must not tell how many effects came before it, or a gap would reveal a hidden commit."""
         if self.trial.engine == 1:
             return f"e{int(self.trial.seed, 16) % 900 + number}"
-        return "e" + derive_seed(self.trial.seed, "effect", number)[2:12]
+        if number not in self._effect_ids:
+            self._effect_ids[number] = "e" + derive_seed(self.trial.seed, "effect", number)[2:12]
+        return self._effect_ids[number]
 
 
 def script_of(trial: Trial) -> Script:
