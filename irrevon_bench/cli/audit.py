@@ -65,8 +65,11 @@ def verify(
     jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
-    """Check a campaign's chains, signatures, slots and counts, and a published folder's checksums.
+    """Check that a stored result is consistent.
 
+    It checks hashes and signatures, looks for missing runs, and scores every event again.
+
+    \b
     Example: irrevon-bench verify runs/c2
     """
     if holds_episodes(folder):
@@ -84,7 +87,7 @@ def verify(
 
     trusted = load_trusted(anchor, author, trust, tsa_root)
     with open_campaign(folder) as campaign:
-        published = check_published(folder, campaign.head)
+        published = check_published(campaign)
         with progress_bar("Runs", runs_to_verify(campaign)) as progress, open_pool(jobs) as pool:
             found = verify(campaign, trusted, pool, progress)
     if as_json:
@@ -97,13 +100,19 @@ def recompute(
     folder: Folder,
     sample: Annotated[float, Option(metavar="FRACTION", help="Only this share of runs, at random.")] = 1.0,
     key: Annotated[Path | None, Option(metavar="SSH_KEY", help="Sign an attestation if all match.")] = None,
-    arms: Annotated[str, Option(metavar="MODULE:NAME", help="Arms of the campaign to allow importing.")] = "",
+    arms: Annotated[
+        str,
+        Option(
+            "--arms", "--arm", metavar="MODULE:NAME", help="Allow these arms of the campaign to be imported."
+        ),
+    ] = "",
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
-    """Run a campaign again from its plan, and compare every event.
+    """Run a campaign again, and compare every event.
 
+    \b
     Example: irrevon-bench recompute runs/c2 --key ~/.ssh/id_ed25519
     """
     if holds_episodes(folder):

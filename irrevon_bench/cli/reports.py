@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from irrevon_bench.cli.agent import holds_episodes, publish_episodes
 from irrevon_bench.cli.audit import Anchors, AuthorKey, Trust, TsaRoot, load_trusted, runs_to_verify
-from irrevon_bench.cli.common import Folder, Jobs, Json, note, print_json, progress_bar
+from irrevon_bench.cli.common import Folder, Jobs, Json, note, print_json, progress_bar, signing_key
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.support.printable import printable
 from irrevon_bench.support.shell import shell_command
@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 
 def report(
     folder: Annotated[Path, Argument(metavar="DIR", help="A campaign, a sweep, or what --out stored.")],
-    to: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")],
+    to: Annotated[Path, Option("--out", "--to", metavar="FILE.html", help="The page to write.")],
     beside: Annotated[
-        list[Path] | None, Option(metavar="DIR", help="Another run of `agent`, to compare. Repeats.")
+        list[Path] | None, Option(metavar="DIR", help="Another run of `agent`, to compare. Can be repeated.")
     ] = None,
     force: Annotated[bool, Option("--force", help="Replace that file if it exists.")] = False,
     anchor: Anchors = None,
@@ -31,9 +31,12 @@ def report(
     tsa_root: TsaRoot = None,
     jobs: Jobs = None,
 ) -> None:
-    """Write one page that opens offline. A campaign is verified first.
+    """Write a stored result as one HTML page.
 
-    Example: irrevon-bench report runs/c2 --to report.html
+    The page opens offline. A campaign is verified first.
+
+    \b
+    Example: irrevon-bench report runs/c2 --out report.html
     """
     from irrevon_bench.bench.sweep.result import FILE_NAME as SWEEP_FILE
     from irrevon_bench.bench.sweep.result import load_sweep
@@ -48,7 +51,9 @@ def report(
     from irrevon_bench.testing.probe.result import load_probe
 
     if to.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--to {to} does not end in .html; for a whole dataset, use `irrevon-bench publish`")
+        raise InputError(
+            f"--out {to} does not end in .html; for a whole dataset, use `irrevon-bench publish`"
+        )
     files.require_writable(to)
     if to.exists() and not force:
         raise InputError(f"{to} exists; choose another name, or replace it with --force")
@@ -106,9 +111,12 @@ def _campaign_page(folder: Path, trusted: "Trusted", jobs: int | None) -> "Marku
 
 def publish(
     folder: Folder,
-    to: Annotated[Path, Option(metavar="FOLDER", help="A new or empty folder.")],
+    to: Annotated[Path, Option("--out", "--to", metavar="DIR", help="A new or empty folder.")],
     metadata: Annotated[
         Path | None, Option(metavar="FILE.toml", help="Authors, funding, contact and the like.")
+    ] = None,
+    key: Annotated[
+        Path | None, Option(metavar="SSH_KEY", help="Sign the checksums. For a study, give its key.")
     ] = None,
     anchor: Anchors = None,
     author: AuthorKey = None,
@@ -117,13 +125,16 @@ def publish(
     jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
-    """Write a verified campaign as a dataset, with its report and documents. Nothing is uploaded.
+    """Write a verified campaign as a dataset.
 
-    Example: irrevon-bench publish runs/c2 --to dataset --metadata about.toml
+    The folder holds the data, the report and the documents. Nothing is uploaded.
+
+    \b
+    Example: irrevon-bench publish runs/c2 --out dataset --metadata about.toml
     """
     if holds_episodes(folder):
-        if metadata or anchor or author or trust or tsa_root:
-            raise InputError(f"{folder} holds a run of `agent`, which is published with --to alone")
+        if metadata or key or anchor or author or trust or tsa_root:
+            raise InputError(f"{folder} holds a run of `agent`, which is published with --out alone")
         publish_episodes(folder, to, as_json=as_json)
         return
     from irrevon_bench.bench.campaign.pool import open_pool
@@ -133,14 +144,15 @@ def publish(
     from irrevon_bench.views.text.publication import publication_json, publication_text
 
     given, trusted = load_metadata(metadata), load_trusted(anchor, author, trust, tsa_root)
+    signer = signing_key(key) if key else None
     with (
         open_campaign(folder) as campaign,
         progress_bar("Runs", runs_to_verify(campaign)) as progress,
         open_pool(jobs) as pool,
     ):
-        done = publish(campaign, to, given, trusted, pool, progress)
+        done = publish(campaign, to, given, trusted, pool, progress, signer)
     if as_json:
         print_json(publication_json(done))
         return
-    print(publication_text(campaign, done, given))
+    print(publication_text(campaign, done, given, is_signed=bool(key)))
     note(f"Stored in {to}. Next: irrevon-bench verify {shell_command([str(to)])}")

@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 import shutil
+import subprocess
 from collections import Counter, defaultdict
 from hashlib import sha256
 from pathlib import Path
@@ -18,7 +19,7 @@ from irrevon_bench.bench.campaign import batch
 from irrevon_bench.bench.campaign.state import open_campaign
 from irrevon_bench.drivers.simulated.simulation import Simulation
 from irrevon_bench.prereg.analysis.counts import COUNTS
-from irrevon_bench.prereg.study import holdout
+from irrevon_bench.prereg.study import holdout, signing
 from irrevon_bench.prereg.study.folder import Study
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.views.dataset import tables
@@ -202,6 +203,32 @@ def test_verify_notices_a_list_that_was_cut_leads_outside_or_is_of_another_campa
     assert_refused(call("verify", copy), "another campaign", code=1)
 
 
+def resummed(folder, name, data):
+    """Edit a file as a careful editor would: with its checksum."""
+    before = sha256((folder / name).read_bytes()).hexdigest()
+    (folder / name).write_bytes(data)
+    sums = folder / "SHA256SUMS"
+    sums.write_text(text_of(sums).replace(before, sha256(data).hexdigest()))
+
+
+def test_unsigned_checksums_are_said_to_show_no_careful_edit(copy):
+    resummed(copy, "data/counts.csv", b"other counts")
+    assert "Checksums: not signed" in succeeds(call("verify", copy))
+    assert json.loads(succeeds(call("verify", copy, "--json")))["checksums_signed_by"] is None
+
+
+@pytest.mark.ci
+def test_signed_checksums_show_a_careful_edit_and_ssh_keygen_reads_them(source, tmp_path):
+    key, signed = ssh_key(tmp_path / "key"), tmp_path / "signed"
+    publish(source, signed, "--key", key)
+    (tmp_path / "signers").write_text(f"author {text_of(key.with_suffix('.pub'))}")
+    command = "ssh-keygen -Y verify -f ../signers -I author -n irrevon-bench -s SHA256SUMS.sig < SHA256SUMS"
+    said = subprocess.run(command, shell=True, cwd=signed, capture_output=True, text=True, check=True).stdout
+    assert json.loads(succeeds(call("verify", signed, "--json")))["checksums_signed_by"] == said.split()[-1]
+    resummed(signed, "data/counts.csv", b"other counts")
+    assert_refused(call("verify", signed), "changed since it was signed", code=1)
+
+
 def test_a_store_that_fails_verify_is_refused_and_nothing_is_written(source, published, tmp_path):
     broken = shutil.copytree(source, tmp_path / "broken")
     tamper(broken, "DELETE FROM records WHERE body LIKE '%closed%'")
@@ -263,15 +290,22 @@ def test_only_a_confirmatory_result_that_was_independently_recomputed_is_ready(t
     registered = publish(lab.out / "development", tmp_path / "registered", *trust)
     assert registered["readiness"].endswith("the evidence is registered, not confirmatory.")
     ready = tmp_path / "ready"
-    assert publish(lab.out, ready, *trust)["ready_for_public_claim"]
+    assert_refused(call("publish", lab.out, "--out", ready, "--key", sceptic), "this study was frozen by")
+    assert publish(lab.out, ready, *trust, "--key", lab.key)["ready_for_public_claim"]
     shutil.rmtree(lab.out)
-    assert "Independently reproduced: yes" in succeeds(call("verify", ready, *trust))
+    verified = succeeds(call("verify", ready, *trust))
+    assert "Independently reproduced: yes" in verified
+    assert "(the key that froze the study)" in verified
     assert "Recomputed 20 of 20" in succeeds(call("recompute", ready))
     page = Page(text_of(ready / "report.html")).text
     assert "Ready for a public claim" in page
     assert "The holdout governs" in page
     assert contents(ready / "study" / "log").items() < contents(lab.study / "log").items()
     assert (ready / "study" / "log" / "0003" / "entry.json.sig").exists()
+    resummed(ready, "data/counts.csv", b"other counts")
+    forged = signing.sign(signing.load_key(sceptic, str), (ready / "SHA256SUMS").read_bytes())
+    (ready / "SHA256SUMS.sig").write_text(forged)
+    assert_refused(call("verify", ready), "but the study was frozen by", code=1)
 
 
 @pytest.mark.ci

@@ -12,16 +12,18 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
 from irrevon_bench.bench.audit import attestation
 from irrevon_bench.bench.audit.verify import Trusted, verify
 from irrevon_bench.bench.campaign.pool import Pool
 from irrevon_bench.bench.campaign.state import Campaign
 from irrevon_bench.model.arm_sources import digest_of
 from irrevon_bench.prereg.plan.file import to_toml
-from irrevon_bench.prereg.study import document
+from irrevon_bench.prereg.study import document, signing
 from irrevon_bench.prereg.study.folder import DOCUMENT, LOG, entry_files
 from irrevon_bench.support import files
-from irrevon_bench.support.errors import CheckFailed
+from irrevon_bench.support.errors import CheckFailed, InputError
 from irrevon_bench.support.version import PUBLICATION_FORMAT, RELEASE
 from irrevon_bench.views.dataset import canary, manifest, tables
 from irrevon_bench.views.dataset.about import about
@@ -40,10 +42,14 @@ def publish(
     trusted: Trusted,
     pool: Pool,
     progress: Callable[[int], None],
+    key: Ed25519PrivateKey | None = None,
 ) -> manifest.Manifest:
     """Verify a campaign and write it as a dataset. The whole folder appears, or nothing does."""
     files.require_vacant(to)
-    manifest.check_published(campaign.folder, campaign.head)
+    author = campaign.provenance.registry.signer
+    if key and author not in (None, given := signing.fingerprint(key.public_key())):
+        raise InputError(f"--key is {given}, but this study was frozen by {author}; sign with that key")
+    manifest.check_published(campaign)
     with files.drafting(to) as draft:
         (draft / "data").mkdir()
         with tables.trials_and_events(campaign, draft) as reader:
@@ -73,7 +79,7 @@ def publish(
             canary=canary.GUID,
             files=sorted([*checksums, "croissant.json"]),
         )
-        manifest.seal(draft, listed, checksums)
+        manifest.seal(draft, listed, checksums, key)
     return listed
 
 

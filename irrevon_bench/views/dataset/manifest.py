@@ -1,21 +1,25 @@
 """A published folder's list of files and their checksums.
 
-They show damage and careless edits. They are not signed: what ties the tables to the campaign against a
-careful editor is that publishing the folder again gives the same bytes.
+Checksums show damage and careless edits. A careful editor would rewrite them too, so the publisher can sign
+them. A study's checksums count as signed only under the key that froze it.
 """
 
 import re
 from collections.abc import Mapping
 from hashlib import file_digest
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from irrevon_bench.bench.campaign.state import Campaign
+from irrevon_bench.prereg.study import signing
 from irrevon_bench.support import files
 from irrevon_bench.support.errors import CheckFailed, InputError
 from irrevon_bench.support.version import PUBLICATION_FORMAT
 
-MANIFEST, CHECKSUMS = "publication.json", "SHA256SUMS"
+MANIFEST, CHECKSUMS, SIGNATURE = "publication.json", "SHA256SUMS", "SHA256SUMS.sig"
 # No part of a name starts with a dot, so none leads out of the folder.
 _LINE = re.compile(r"([0-9a-f]{64})  (\w[\w.-]*(?:/\w[\w.-]*)*)", re.ASCII)
 
@@ -32,7 +36,12 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     readiness: str
     missing_metadata: list[str]
     canary: str
-    files: list[str]  # all but this one and the checksums
+    files: list[str]  # all but this one, the checksums and their signature
+
+
+class Published(NamedTuple):
+    files: int  # how many match their checksums
+    signer: str | None  # the fingerprint of the key that signed the checksums
 
 
 def sha256_of(path: Path) -> str:
@@ -45,17 +54,19 @@ def checksums(folder: Path) -> dict[str, str]:
     return {name: sha256_of(folder / name) for name in names}
 
 
-def seal(folder: Path, manifest: Manifest, known: Mapping[str, str]) -> None:
-    """Write the manifest and the checksums. `known` holds those that have been taken already."""
+def seal(folder: Path, manifest: Manifest, known: Mapping[str, str], key: Ed25519PrivateKey | None) -> None:
+    """Write the manifest and the checksums, and sign those. `known` holds the checksums taken so far."""
     (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
     names = sorted([MANIFEST, *manifest.files])
     lines = [f"{known.get(name) or sha256_of(folder / name)}  {name}\n" for name in names]
-    (folder / CHECKSUMS).write_bytes("".join(lines).encode())
+    (folder / CHECKSUMS).write_bytes(text := "".join(lines).encode())
+    if key is not None:
+        (folder / SIGNATURE).write_bytes(signing.sign(key, text).encode())
 
 
-def check_published(folder: Path, head: str) -> int | None:
-    """How many files match, or None in a plain campaign. A host or a reproducer may add files of its own."""
-    sums = folder / CHECKSUMS
+def check_published(campaign: Campaign) -> Published | None:
+    """None if the campaign is not a published one. A host or a reproducer may add files of its own."""
+    folder, sums = campaign.folder, campaign.folder / CHECKSUMS
     text = files.read_bytes(sums).decode("latin-1") if sums.exists() else ""
     if not (folder / MANIFEST).exists() and MANIFEST not in text:
         return None
@@ -73,9 +84,19 @@ def check_published(folder: Path, head: str) -> int | None:
         listed.add(found[2])
     if unlisted := sorted({MANIFEST, *manifest.files} - listed):
         raise CheckFailed(f"{sums} has lost its line for {unlisted[0]!r}")
-    if manifest.head != head:
+    if manifest.head != campaign.head:
         raise CheckFailed(f"the files in {folder} were published from another campaign than the one in it")
-    return len(listed)
+    return Published(len(listed), _signer(campaign, text.encode("latin-1")))
+
+
+def _signer(campaign: Campaign, checksums: bytes) -> str | None:
+    if not (path := campaign.folder / SIGNATURE).exists():
+        return None
+    if (signer := signing.signer(files.read_bytes(path).decode("latin-1"), checksums)) is None:
+        raise CheckFailed(f"{CHECKSUMS} has changed since it was signed: it does not match {path}")
+    if (author := campaign.provenance.registry.signer) not in (None, signer):
+        raise CheckFailed(f"{CHECKSUMS} is signed by {signer}, but the study was frozen by {author}")
+    return signer
 
 
 def _read(path: Path) -> Manifest:

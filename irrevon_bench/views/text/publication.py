@@ -15,8 +15,9 @@ def publication_json(manifest: Manifest) -> dict[str, Any]:
     return asdict(manifest)
 
 
-def publication_text(campaign: Campaign, manifest: Manifest, metadata: Metadata) -> str:
+def publication_text(campaign: Campaign, manifest: Manifest, metadata: Metadata, *, is_signed: bool) -> str:
     lines = [campaign_caveat(campaign), manifest.readiness]
     if missing := manifest.missing_metadata:
         lines.append(f"Missing, and listed as missing (see --metadata): {', '.join(missing)}")
+    lines.append("Checksums: signed" if is_signed else "Checksums: not signed (see --key)")
     return printable("\n".join([*lines, f"Licence: {metadata.license}"]))

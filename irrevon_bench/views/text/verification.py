@@ -8,21 +8,23 @@ from irrevon_bench.bench.audit.attestation import Attestation
 from irrevon_bench.bench.audit.verify import Verification
 from irrevon_bench.bench.campaign.state import Campaign
 from irrevon_bench.support.version import RELEASE
+from irrevon_bench.views.dataset.manifest import Published
 from irrevon_bench.views.evidence import campaign_caveat, conditions_json
 from irrevon_bench.views.text.layout import printable
 
 
-def verification_json(found: Verification, campaign: Campaign, published_files: int | None) -> dict[str, Any]:
+def verification_json(found: Verification, campaign: Campaign, published: Published | None) -> dict[str, Any]:
     return {
         "internally_consistent": True,
         "independently_reproduced": found.independently_reproduced,
         **conditions_json(campaign),
         **asdict(found),
-        "published_files": published_files,
+        "published_files": published and published.files,
+        "checksums_signed_by": published and published.signer,
     }
 
 
-def verification_text(found: Verification, campaign: Campaign, published_files: int | None) -> str:
+def verification_text(found: Verification, campaign: Campaign, published: Published | None) -> str:
     lines = [campaign_caveat(campaign)]
     if found.signer:
         whose = (
@@ -61,9 +63,19 @@ def verification_text(found: Verification, campaign: Campaign, published_files: 
         lines += [f"    first run on {text}" for text in originals]
         lines.append(f"    recomputed on {_environment_text(each['environment'])}")
     lines += [f"Digest: {found.digest}", f"Head: {found.head}"]
-    if published_files:
-        lines.append(f"Published files: all {published_files:,} match their checksums")
+    if published:
+        lines.append(f"Published files: all {published.files:,} match their checksums")
+        lines.append(f"Checksums: {_signature_text(published.signer, found.signer)}")
     return printable("\n".join(lines))
+
+
+def _signature_text(signer: str | None, author: str | None) -> str:
+    if signer is None:
+        return "not signed, so whoever edited a file could have rewritten them"
+    whose = (
+        "the key that froze the study" if author else "no study names this key, so ask the publisher for it"
+    )
+    return f"signed by {signer} ({whose})"
 
 
 def recomputation_json(campaign: Campaign, found: Attestation, saved: Path | None) -> dict[str, Any]:
