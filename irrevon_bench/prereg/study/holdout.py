@@ -14,7 +14,6 @@ from secrets import token_hex
 from typing import Any, NamedTuple
 
 import msgspec
-import pyrage
 import zstandard
 
 from irrevon_bench.model.cells import S_CONF
@@ -67,6 +66,8 @@ def fixtures_digest(plan: Plan, header: Header | None = None) -> str:
 
 def make(plan: Plan, recipient: str) -> tuple[Seal, bytes]:
     """A new holdout's hashes and its ciphertext."""
+    import pyrage  # a pilot loads this module, and has no use for the cipher
+
     try:
         public_key = pyrage.x25519.Recipient.from_str(recipient.strip())
     except pyrage.RecipientError:
@@ -86,6 +87,8 @@ def make(plan: Plan, recipient: str) -> tuple[Seal, bytes]:
 
 
 def decrypt(archive: Path, identity: Path, seal: Seal) -> Revealed:
+    import pyrage
+
     ciphertext = read_bytes(archive, MAX_ARCHIVE_BYTES)
     if sha256(ciphertext).hexdigest() != seal.ciphertext:
         raise InputError(

@@ -12,7 +12,6 @@ from typing import Any
 
 import msgspec
 
-from irrevon_bench.prereg.study import signing
 from irrevon_bench.support.errors import CannotTell, CheckFailed
 from irrevon_bench.support.version import STUDY_FORMAT
 
@@ -133,6 +132,8 @@ class Registry:
         except msgspec.DecodeError as error:
             raise CheckFailed(f"{place} is malformed: {error}") from None
         if entry.kind in SIGNED:
+            from irrevon_bench.prereg.study import signing  # slow to import, and a pilot has no use for it
+
             signer = signing.signer(document.signature or "", document.text.encode())
             if signer is None:
                 raise CheckFailed(f"{place} ({entry.kind}) does not match its signature")
