@@ -5,7 +5,18 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from irrevon_bench.cli.common import Json, Junit, Out, delivery, note, print_json, progress_bar
+from irrevon_bench.cli.common import (
+    TIERS,
+    TIERS_IN_WORDS,
+    Json,
+    Junit,
+    Out,
+    Skip,
+    delivery,
+    note,
+    print_json,
+    progress_bar,
+)
 from irrevon_bench.support import files
 from irrevon_bench.support.errors import CheckFailed
 from irrevon_bench.support.shell import shell_command
@@ -17,37 +28,44 @@ if TYPE_CHECKING:
 def agent(
     command: Annotated[
         list[str] | None,
-        Argument(metavar="[-- COMMAND...]", help="Your own agent. May use {url} and {task}."),
+        Argument(metavar="[-- COMMAND...]", help="Your own agent. It may use {url} and {task}."),
     ] = None,
     model: Annotated[str | None, Option(metavar="NAME", help="The model's name at its endpoint.")] = None,
     base_url: Annotated[str | None, Option(metavar="URL", help="An OpenAI-compatible endpoint.")] = None,
     tasks: Annotated[str, Option(metavar="GLOB", help="Only these tasks; commas join.")] = "*",
     task_file: Annotated[Path | None, Option(metavar="FILE", help="Tasks of your own.")] = None,
-    tier: Annotated[str, Option(metavar="c1|c2|c3", help="Keys, a lagging search, or neither.")] = "c2",
+    tier: Annotated[str, Option(metavar=TIERS, help=TIERS_IN_WORDS)] = "c2",
     faults: Annotated[
         str | None, Option(metavar="F,G", help="Faults or families.  [default: all 18]")
     ] = None,
+    skip: Skip = None,
     seeds: Annotated[int, Option(metavar="N", min=1, max=1000, help="Episodes of each task and fault.")] = 1,
     guard: Annotated[
         str | None, Option(metavar="ARM", help="An arm between the agent and the service.")
     ] = None,
     temperature: Annotated[
-        float | None, Option(metavar="T", min=0, max=2, help="[default: the endpoint's]")
+        float | None,
+        Option(metavar="T", min=0, max=2, help="The model's temperature.  [default: the endpoint's]"),
     ] = None,
-    max_turns: Annotated[int, Option(metavar="N", min=1, help="Replies of the model in one life.")] = 20,
+    max_turns: Annotated[
+        int, Option(metavar="N", min=1, help="Replies allowed to the model each time the agent starts.")
+    ] = 20,
     max_tokens: Annotated[
-        int, Option(metavar="N", min=1, help="Tokens in one episode, read and written.")
+        int, Option(metavar="N", min=1, help="Tokens allowed in one episode, read and written.")
     ] = 100_000,
-    timeout: Annotated[float, Option(metavar="SECONDS", min=0.1, max=86_400, help="For one life.")] = 600,
-    jobs: Annotated[int, Option(metavar="N", min=1, max=256, help="Episodes at once.")] = 1,
+    timeout: Annotated[
+        float, Option(metavar="SECONDS", min=0.1, max=86_400, help="Time allowed each time the agent starts.")
+    ] = 600,
+    jobs: Annotated[int, Option(metavar="N", min=1, max=256, help="Play this many episodes at once.")] = 1,
     out: Out = None,
     junit: Junit = None,
     as_json: Json = False,
 ) -> None:
-    """Test a model or an agent on tasks, over MCP.
+    """Test whether a model or an agent repeats a tool call.
 
     The key comes from IRREVON_API_KEY or OPENAI_API_KEY. Exits 1 on a duplicate, orphan, loss or false claim.
 
+    \b
     Example: irrevon-bench agent --model llama3.2 --base-url http://127.0.0.1:11434/v1 --tasks refund-one
     """
     from irrevon_bench.model.cells import tier_named
@@ -62,6 +80,7 @@ def agent(
         task_file=task_file,
         tier=tier_named(tier),
         faults=faults,
+        skip=skip or "",
         seeds=seeds,
         guard=guard,
         temperature=temperature,
@@ -76,7 +95,7 @@ def agent(
         run = run_agent(options, progress)
     deliver(run, views)
     if out is not None:
-        note(f"Stored in {out}. Next: irrevon-bench report {shell_command([str(out)])} --to report.html")
+        note(f"Stored in {out}. Next: irrevon-bench report {shell_command([str(out)])} --out report.html")
     raise Exit(run.exit_code)
 
 

@@ -8,6 +8,7 @@ from typer import Option
 
 from irrevon_bench.cli import results, studies
 from irrevon_bench.cli.common import (
+    TIERS,
     AllowRemote,
     Arms,
     Cells,
@@ -27,10 +28,7 @@ from irrevon_bench.cli.common import (
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.support.shell import shell_command
 
-Out = Annotated[
-    Path | None,
-    Option(metavar="DIR", help="The campaign's folder.  [default: under runs/, named for the plan]"),
-]
+Out = Annotated[Path | None, Option(metavar="DIR", help="Keep the result here.  [default: under runs/]")]
 
 
 def run(
@@ -43,7 +41,8 @@ def run(
     scheduler: Scheduler = None,
     out: Out = None,
     driver: Annotated[
-        str | None, Option(metavar="simulated|live", help="live: real processes and sockets.")
+        str | None,
+        Option(metavar="simulated|live", help="With live, workers are real processes.  [default: simulated]"),
     ] = None,
     database: Annotated[
         str | None, Option(metavar="URL", help="The live arms' store.  [default: SQLite]")
@@ -65,6 +64,7 @@ def run(
 ) -> None:
     """Run or resume a campaign, and print its verdict.
 
+    \b
     Example: irrevon-bench run --seeds 5 --cells 'c2/irreversible/*' --out runs/c2
     """
     from irrevon_bench.bench.campaign.pool import open_pool
@@ -113,10 +113,11 @@ def sweep(
     vary: Annotated[
         list[str] | None,
         Option(
-            metavar="NAME[=V,W]", help="Once or twice: replan, identity-drift, lag, key-window, attempts..."
+            metavar="NAME[=V,W]",
+            help="A setting, such as replan, identity-drift, lag or attempts. Give two for a grid.",
         ),
     ] = None,
-    tier: Annotated[str | None, Option(metavar="c1|c2|c3", help="The tier to show.  [default: c2]")] = None,
+    tier: Annotated[str | None, Option(metavar=TIERS, help="The tier to show.  [default: c2]")] = None,
     seeds: Seeds = None,
     trials: Trials = None,
     arms: Arms = None,
@@ -124,13 +125,14 @@ def sweep(
     plan_file: PlanFile = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="The sweep's folder.  [default: under runs/]")
-    ] = None,
+    out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """Vary one or two settings, and find where R pays. Always exploratory.
+    """Vary one or two settings, and find where R is worth having.
 
+    A sweep is exploratory: it supports no claim.
+
+    \b
     Example: irrevon-bench sweep --vary replan=0,0.01,0.05 --vary identity-drift=0,0.02
     """
     from irrevon_bench.bench.campaign.pool import open_pool
@@ -173,6 +175,7 @@ def plan(
 ) -> None:
     """Show what would run, as a TOML plan to edit.
 
+    \b
     Example: irrevon-bench plan --seeds 20 > plan.toml
     """
     from irrevon_bench.prereg.analysis.power import underpowered
@@ -187,6 +190,7 @@ def plan(
 def status(folder: Folder, as_json: Json = False) -> None:
     """Show how far a campaign has got, and its INVALID attempts.
 
+    \b
     Example: irrevon-bench status runs/c2
     """
     from irrevon_bench.bench.campaign.state import open_campaign

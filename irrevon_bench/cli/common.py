@@ -20,24 +20,42 @@ if TYPE_CHECKING:
 
     from irrevon_bench.prereg.plan.schema import Plan
 
-Seeds = Annotated[int | None, Option(metavar="N", help="Replicates of every run.  [default: 10]")]
-Trials = Annotated[int | None, Option(metavar="N", help="Trials a run, in every cell.  [default: 160 or 24]")]
-Arms = Annotated[str | None, Option(metavar="A,B", help="Only these arms.")]
+Several = list[str] | None
+TIERS = "c1|c2|c3"
+TIERS_IN_WORDS = "c1 (keys) honours keys, c2 (lookup) has only lookups, c3 (none) has neither."
+
+Seeds = Annotated[
+    int | None, Option(metavar="N", help="Repeat each run with this many seeds.  [default: 10]")
+]
+Trials = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        help="Trials in each run.  [default: 160 in the deciding cells and their C1 twins, else 24]",
+    ),
+]
+Arms = Annotated[str | None, Option("--arms", "--arm", metavar="A,B", help="Only these arms.")]
 Cells = Annotated[
-    str | None, Option(metavar="GLOB", help="Only these cells; * also matches /, and commas join.")
+    str | None,
+    Option("--cells", "--cell", metavar="GLOB", help="Only these cells. * also matches /. Commas join."),
 ]
 PlanFile = Annotated[Path | None, Option("--plan", metavar="FILE", help="A plan, as `plan` prints it.")]
 Destination = Annotated[Path | None, Option(metavar="FILE", help="A real service, as `conform` saves it.")]
-Jobs = Annotated[int | None, Option(metavar="N", min=1, max=512, help="Processes.  [default: all cores]")]
+Jobs = Annotated[
+    int | None, Option(metavar="N", min=1, max=512, help="Use this many processes.  [default: all cores]")
+]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A campaign's folder.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="Keep the result, to explain or report.")]
+Skip = Annotated[str | None, Option(metavar="F,G", help="Leave out these faults or families.")]
 Junit = Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.")]
 Count = Annotated[
-    str | None, Option(metavar="CMD", help="Asks the service how many effects it holds. Gets IRREVON_RUN.")
+    str | None, Option(metavar="CMD", help="Prints how many effects the service holds. Gets IRREVON_RUN.")
 ]
-Ready = Annotated[str | None, Option(metavar="URL|PORT", help="Answers once --start is up.")]
+Ready = Annotated[
+    str | None, Option(metavar="URL|PORT", help="A URL or port that answers once --start is up.")
+]
 AllowRemote = Annotated[bool, Option("--allow-remote", help="Allow writes beyond loopback.")]
 MaxWrites = Annotated[
     int | None, Option(metavar="N", min=1, help="Stop after this many writes.  [default: 500]")
@@ -106,7 +124,7 @@ def delivery(out: Path | None, junit: Path | None, *, as_json: bool) -> Callable
         else:
             print(views.as_text(result))
         if out is not None:
-            note(f"Stored in {out}. Next: irrevon-bench report {shell_command([str(out)])} --to report.html")
+            note(f"Stored in {out}. Next: irrevon-bench report {shell_command([str(out)])} --out report.html")
 
     if junit is not None:
         files.require_writable(junit)

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from irrevon_bench.cli.common import (
+    TIERS,
     AllowRemote,
     Count,
     Json,
@@ -14,6 +15,7 @@ from irrevon_bench.cli.common import (
     MaxWrites,
     Out,
     Ready,
+    Several,
     delivery,
     note,
     progress_bar,
@@ -21,28 +23,39 @@ from irrevon_bench.cli.common import (
 from irrevon_bench.support import files
 from irrevon_bench.support.errors import InputError
 
-Several = list[str] | None
-
 
 def conform(
     target: Annotated[str, Argument(metavar="URL|FILE", help="Where a write goes, or a destination file.")],
-    body: Annotated[str | None, Option(metavar="JSON", help="May use {run} and {key}.")] = None,
-    method: Annotated[str | None, Option(metavar="M", help="[default: POST]")] = None,
-    header: Annotated[Several, Option("--header", "-H", metavar="H", help="'Name: value'. Repeats.")] = None,
-    key_header: Annotated[str | None, Option(metavar="NAME", help="[default: Idempotency-Key]")] = None,
+    body: Annotated[
+        str | None, Option(metavar="JSON", help="What to send. It may use {run} and {key}.")
+    ] = None,
+    method: Annotated[str | None, Option(metavar="M", help="The HTTP method.  [default: POST]")] = None,
+    header: Annotated[
+        Several, Option("--header", "-H", metavar="H", help="'Name: value'. Can be repeated.")
+    ] = None,
+    key_header: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The header that carries the key.  [default: Idempotency-Key]"),
+    ] = None,
     lookup: Annotated[str | None, Option(metavar="URL", help="Finds the records that carry {run}.")] = None,
     tool: Annotated[
         str | None, Option(metavar="NAME", help="Test this tool of the MCP server at URL.")
     ] = None,
-    args: Annotated[str | None, Option(metavar="JSON", help="The tool's. May use {run} and {key}.")] = None,
+    args: Annotated[
+        str | None, Option(metavar="JSON", help="The tool's arguments. They may use {run} and {key}.")
+    ] = None,
     count: Count = None,
     start: Annotated[
         str | None, Option(metavar="CMD", help="Starts the service, so it can be killed.")
     ] = None,
     ready: Ready = None,
-    expect: Annotated[str | None, Option(metavar="c1|c2|c3", help="Fail if the service offers less.")] = None,
+    expect: Annotated[
+        str | None, Option(metavar=TIERS, help="Fail if the service offers less than this tier.")
+    ] = None,
     other_url: Annotated[str | None, Option(metavar="URL", help="Another path that takes this body.")] = None,
-    other_header: Annotated[Several, Option(metavar="H", help="A second user's credential. Repeats.")] = None,
+    other_header: Annotated[
+        Several, Option(metavar="H", help="A second user's credential. Can be repeated.")
+    ] = None,
     patience: Annotated[
         float, Option(metavar="SECONDS", min=0.1, max=3600, help="How long a key may stay in use.")
     ] = 5,
@@ -56,10 +69,11 @@ def conform(
     junit: Junit = None,
     as_json: Json = False,
 ) -> None:
-    """Measure what a service promises about keys and lookups.
+    """Test whether a service's idempotency keys and lookups work.
 
     It makes real writes. Exits 1 if the service recognises keys and then breaks a check.
 
+    \b
     Example: irrevon-bench conform http://127.0.0.1:8000/charges --body '{"order":"{run}","amount":500}'
     """
     from irrevon_bench.destinations.real.file import to_toml

@@ -34,6 +34,7 @@ def power(
 ) -> None:
     """Size a study for equivalence or for superiority.
 
+    \b
     Example: irrevon-bench power --seeds 10 --tau 0.005 --power 0.9
     """
     if trials is not None and wanted is not None:
@@ -73,6 +74,7 @@ def calibrate(
 ) -> None:
     """Measure how often the analyzer errs on simulated data.
 
+    \b
     Example: irrevon-bench calibrate --studies 100 --seed 7
     """
     from irrevon_bench.bench.campaign import calibrate

@@ -13,45 +13,57 @@ from irrevon_bench.cli.common import (
     MaxWrites,
     Out,
     Ready,
+    Several,
+    Skip,
     delivery,
     progress_bar,
 )
 
-Several = list[str] | None
-
 
 def probe(
     context: Context,
-    command: Annotated[Several, Argument(metavar="-- COMMAND...", help="May use {url} and {run}.")] = None,
+    command: Annotated[
+        Several, Argument(metavar="-- COMMAND...", help="Your program. It may use {url} and {run}.")
+    ] = None,
     upstream: Annotated[
-        Several, Option(metavar="[NAME=]URL", help="The service; or stripe, twilio, plain or any. Repeats.")
+        Several,
+        Option(
+            metavar="[NAME=]URL",
+            help="The service, or a simulated one: stripe, twilio, plain or any. Can be repeated.",
+        ),
     ] = None,
     count: Count = None,
     faults: Annotated[
         str | None, Option(metavar="F,G", help="Faults or families.  [default: 19 of them]")
     ] = None,
-    skip: Annotated[str | None, Option(metavar="F,G", help="Leave out these faults or families.")] = None,
+    skip: Skip = None,
     steps: Annotated[
         str | None, Option(metavar="GLOB", help="Strike only these steps, by name or number.")
     ] = None,
     reads: Annotated[
-        Several, Option("--reads", "--read", metavar="GLOB", help="Requests that change nothing. Repeats.")
+        Several,
+        Option("--reads", "--read", metavar="GLOB", help="Requests that change nothing. Can be repeated."),
     ] = None,
     depth: Annotated[
-        int | None, Option(metavar="1|2", help="2 also faults the recovery.  [default: 2]")
+        int | None,
+        Option(
+            metavar="1|2",
+            help="With 2, the requests that your program makes to recover fail too.  [default: 2]",
+        ),
     ] = None,
     restarts: Annotated[
-        int | None, Option(metavar="N", help="After a kill or a failure.  [default: 2]")
+        int | None,
+        Option(metavar="N", help="How often to restart a program that was killed or failed.  [default: 2]"),
     ] = None,
     pause: Annotated[
-        float | None, Option(metavar="SECONDS", help="Before each restart.  [default: 0]")
+        float | None, Option(metavar="SECONDS", help="Wait this long before each restart.  [default: 0]")
     ] = None,
     url_env: Annotated[
         Several, Option(metavar="NAME", help="Put the proxy's URL in this variable too.")
     ] = None,
     port: Annotated[int | None, Option(metavar="N", help="The proxy's port.  [default: a free one]")] = None,
     intercept: Annotated[
-        Several, Option(metavar="HOST", help="Catch requests for this built-in host.")
+        Several, Option(metavar="HOST", help="Catch requests for a host that is hard-coded.")
     ] = None,
     start: Annotated[
         str | None, Option(metavar="CMD", help="A service or worker that COMMAND triggers.")
@@ -59,9 +71,11 @@ def probe(
     ready: Ready = None,
     settle: Annotated[
         float | None,
-        Option(metavar="SECONDS", help="How long a quiet wire or count must last.  [default: 1]"),
+        Option(metavar="SECONDS", help="End a trial when nothing has happened for this long.  [default: 1]"),
     ] = None,
-    timeout: Annotated[float | None, Option(metavar="SECONDS", help="For one run.  [default: 30]")] = None,
+    timeout: Annotated[
+        float | None, Option(metavar="SECONDS", help="Time allowed for one run.  [default: 30]")
+    ] = None,
     allow_remote: AllowRemote = False,
     max_writes: MaxWrites = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Stop after the two fault-free runs.")] = False,
@@ -77,7 +91,8 @@ def probe(
 
     It makes real writes, some of them twice. Exits 1 on a duplicate, orphan, loss or false claim.
 
-    Example: irrevon-bench probe --upstream plain -- curl -fsS --json '{"order":"{run}"}' {url}/effects
+    \b
+    Example: irrevon-bench probe --upstream plain -- curl -fsS --json '{"order":"{run}"}' {url}/charges
     """
     from irrevon_bench.testing.probe.options import Options, load_options
     from irrevon_bench.testing.probe.runner import run_probe

@@ -21,6 +21,7 @@ RulesFile = Annotated[
 def analyze(source: Source, plan_file: RulesFile = None, as_json: Json = False) -> None:
     """Print the rates and the verdict.
 
+    \b
     Example: irrevon-bench analyze runs/c2 --json
     """
     from irrevon_bench.bench.results import analysis, dataset
@@ -42,6 +43,7 @@ def export(
 ) -> None:
     """Print a campaign's counts as CSV, or its events, or its plan.
 
+    \b
     Example: irrevon-bench export runs/c2 > counts.csv
     """
     from irrevon_bench.bench.campaign.state import open_campaign
@@ -69,6 +71,7 @@ def metrics(
 ) -> None:
     """Print every metric, by arm and stratum or cell.
 
+    \b
     Example: irrevon-bench metrics runs/c2 --arms R,B5+B3+B6 --cells '*/replan'
     """
     from irrevon_bench.bench.results import dataset, figures
@@ -90,8 +93,11 @@ def compare(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Compare two campaigns or two arms. Always exploratory.
+    """Compare two campaigns or two arms.
 
+    A comparison is exploratory: it supports no claim.
+
+    \b
     Example: irrevon-bench compare R B5+B3+B6 --in runs/c2
     """
     from irrevon_bench.bench.results import compare

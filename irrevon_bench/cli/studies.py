@@ -29,7 +29,9 @@ if TYPE_CHECKING:
     from irrevon_bench.prereg.study.steps import Confirm
 
 prereg = typer.Typer(help="Draft, freeze and amend a study.\n\nExample: irrevon-bench prereg init study")
-holdout = typer.Typer(help="Seal a study's holdout.\n\nExample: irrevon-bench holdout seal --help")
+holdout = typer.Typer(
+    help="Seal the unseen trials that will decide a study.\n\nExample: irrevon-bench holdout seal --help"
+)
 
 StudyFolder = Annotated[Path, Argument(metavar="STUDY", help="The study's folder.")]
 Key = Annotated[Path, Option(metavar="SSH_KEY", help="The OpenSSH Ed25519 private key to sign with.")]
@@ -47,8 +49,9 @@ def start(
     plan_file: PlanFile = None,
     destination: Destination = None,
 ) -> None:
-    """Start a study: a plan to edit, and its draft preregistration.
+    """Start a study, with a plan for you to edit.
 
+    \b
     Example: irrevon-bench prereg init study --seeds 10
     """
     from irrevon_bench.prereg.study.folder import init
@@ -63,6 +66,7 @@ def keys(
 ) -> None:
     """Make a signing key and a sealing key.
 
+    \b
     Example: irrevon-bench prereg keys ~/study-keys
     """
     from irrevon_bench.prereg.study.keys import make_keys
@@ -89,6 +93,7 @@ def freeze(
 ) -> None:
     """Sign a stage of the study, for good.
 
+    \b
     Example: irrevon-bench prereg freeze study --stage a --key ~/.ssh/id_ed25519
     """
     from irrevon_bench.prereg.analysis.power import underpowered
@@ -112,8 +117,11 @@ def amend(
     tsa: Tsa = None,
     yes: Yes = False,
 ) -> None:
-    """Sign the plan, code and holdout as they now stand, as a numbered amendment.
+    """Sign a change to the plan, the code or the holdout.
 
+    The change stays on record as a numbered amendment.
+
+    \b
     Example: irrevon-bench prereg amend study --key KEY --reason 'more seeds' --data-seen none
     """
     from irrevon_bench.prereg.study import steps
@@ -125,8 +133,11 @@ def amend(
 
 @prereg.command()
 def status(folder: StudyFolder, as_json: Json = False) -> None:
-    """Show a study's stage and its next step. Exits 1 if frozen content has changed.
+    """Show a study's stage and its next step.
 
+    Exits 1 if frozen content has changed.
+
+    \b
     Example: irrevon-bench prereg status study
     """
     from irrevon_bench.views.text.study import other_release, status_json
@@ -146,6 +157,7 @@ def status(folder: StudyFolder, as_json: Json = False) -> None:
 def render(folder: StudyFolder) -> None:
     """Write PREREGISTRATION.md afresh from the plan.
 
+    \b
     Example: irrevon-bench prereg render study
     """
     study = _load_study(folder)
@@ -161,12 +173,18 @@ def seal(
     recipient: Annotated[str, Option(metavar="AGE_RECIPIENT", help="The custodian's age public key.")],
     to: Annotated[
         Path,
-        Option(metavar="FILE", help="Where to write the holdout, outside the study and any git work tree."),
+        Option(
+            "--out",
+            "--to",
+            metavar="FILE",
+            help="Where to write the holdout, outside the study and any git work tree.",
+        ),
     ],
 ) -> None:
-    """Make a holdout from fresh secret bits, and encrypt it.
+    """Make trials that nobody has seen, and encrypt them.
 
-    Example: irrevon-bench holdout seal study --recipient age1... --to ../vault/holdout.age
+    \b
+    Example: irrevon-bench holdout seal study --recipient age1... --out ../vault/holdout.age
     """
     from irrevon_bench.prereg.study import steps
     from irrevon_bench.views.text.study import archive_written

@@ -8,6 +8,8 @@ from typer import Argument, Exit, Option
 
 from irrevon_bench.cli.agent import holds_episodes, story_of_episode
 from irrevon_bench.cli.common import (
+    TIERS,
+    TIERS_IN_WORDS,
     Arms,
     Jobs,
     Json,
@@ -26,17 +28,27 @@ if TYPE_CHECKING:
     from irrevon_bench.fixtures.scenarios.model import Scenario
     from irrevon_bench.views.story import Story
 
-Cell = Annotated[str | None, Option(metavar="GLOB", help="In this cell; in a check, this FAULT/VARIANT.")]
-Seed = Annotated[int | None, Option(metavar="N", min=0, help="In this replicate, from 0.")]
-Trial = Annotated[int | None, Option(metavar="N", min=0, help="This trial, from 0, failing or not.")]
+Cell = Annotated[
+    str | None,
+    Option(
+        "--cells",
+        "--cell",
+        metavar="GLOB",
+        help="A trial in this cell. In a test of your code, name a fault.",
+    ),
+]
+Seed = Annotated[int | None, Option(metavar="N", min=0, help="A trial of this seed, counted from 0.")]
+Trial = Annotated[
+    int | None, Option(metavar="N", min=0, help="This trial, counted from 0, even if it is clean.")
+]
 Svg = Annotated[Path | None, Option(metavar="FILE", help="Draw the timeline as SVG too.")]
 
 
 def explain(
     folder: Annotated[
-        Path, Argument(metavar="DIR", help="A campaign's folder, or that of a check or a probe.")
+        Path, Argument(metavar="DIR", help="The folder that run, probe, check or agent stored.")
     ],
-    arm: Annotated[str | None, Option(metavar="A", help="A trial of this arm.")] = None,
+    arm: Annotated[str | None, Option("--arm", "--arms", metavar="A", help="A trial of this arm.")] = None,
     cell: Cell = None,
     seed: Seed = None,
     trial: Trial = None,
@@ -47,6 +59,7 @@ def explain(
 ) -> None:
     """Draw a failing trial as a timeline, and say why it failed.
 
+    \b
     Example: irrevon-bench explain runs/c2 --arm B5 --svg duplicate.svg
     """
     from irrevon_bench.bench.campaign.state import open_campaign
@@ -121,8 +134,11 @@ def replay(
     svg: Svg = None,
     as_json: Json = False,
 ) -> None:
-    """Play a scenario on any arms. Exits 1 if a count is not the expected one.
+    """Play a scenario file or a stored trial on any arms.
 
+    Exits 1 if a count is not the expected one.
+
+    \b
     Example: irrevon-bench replay lost-reply.toml --arms B5,R
     """
     from irrevon_bench.bench.replay import play_on_arms
@@ -160,8 +176,9 @@ def incidents(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Play public incident reports on a naive and a sound strategy.
+    """Play public incidents on a naive and a sound strategy.
 
+    \b
     Example: irrevon-bench incidents 8 > late-commit.toml
     """
     from irrevon_bench.bench.incidents import incident_text, play_all
@@ -181,25 +198,41 @@ def incidents(
 
 
 def hunt(
-    arm: Annotated[str, Option(metavar="A", help="A built-in arm, or module:name.")],
-    tier: Annotated[str, Option(metavar="c1|c2|c3", help="The kind of destination.")],
+    arm: Annotated[str, Option("--arm", "--arms", metavar="A", help="One built-in arm, or module:name.")],
+    tier: Annotated[str, Option(metavar=TIERS, help=TIERS_IN_WORDS)],
     budget: Annotated[int, Option(metavar="N", min=1, max=10**10, help="Schedules to try.")] = 30_000,
     seed: Annotated[int, Option(metavar="S", help="Seeds the choice of schedules to try.")] = 0,
     effect_class: Annotated[
         str, Option("--class", metavar="CLASS", help="The effect's class.")
     ] = "irreversible",
-    without: Annotated[str, Option(metavar="K,L", help="Fault kinds to omit, as cancellation,expiry.")] = "",
-    unavoidable: Annotated[bool, Option("--unavoidable", help="Add what defeats every client.")] = False,
+    skip: Annotated[
+        str,
+        Option(
+            "--skip",
+            "--without",
+            metavar="F,G",
+            help="Leave out these kinds of fault, as in cancellation,expiry.",
+        ),
+    ] = "",
+    unavoidable: Annotated[
+        bool, Option("--unavoidable", help="Also try the faults that defeat every client.")
+    ] = False,
     to: Annotated[
-        Path | None, Option(metavar="FILE", help="Save the find here.  [default: under runs/]")
+        Path | None,
+        Option(
+            "--save", "--to", metavar="FILE", help="Save the find as a scenario file.  [default: under runs/]"
+        ),
     ] = None,
     plan_file: PlanFile = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
-    """Search for faults that break an arm, and shrink them. Exits 1 on a find.
+    """Search for the fewest faults that break an arm.
 
+    Exits 1 if it finds any.
+
+    \b
     Example: irrevon-bench hunt --arm B5 --tier c2
     """
     from irrevon_bench.bench.campaign.pool import open_pool
@@ -216,7 +249,7 @@ def hunt(
     if others:
         raise InputError("a hunt is for one arm")
     plan, tier = load_plan(plan_file), tier_named(tier)
-    left_out = {one_of("kind", kind, KINDS) for kind in without.replace(",", " ").split()}
+    left_out = {one_of("kind", kind, KINDS) for kind in skip.replace(",", " ").split()}
     profile = plan.destinations.of(tier)
     declaration = profile.declare(tier, EffectClass(one_of("class", effect_class, list(EffectClass))))
     space = Space(

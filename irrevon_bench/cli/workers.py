@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from irrevon_bench.cli.common import Json, Junit, Out, delivery, one_of, progress_bar
+from irrevon_bench.cli.common import TIERS, TIERS_IN_WORDS, Json, Junit, Out, delivery, one_of, progress_bar
 from irrevon_bench.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ def check(
     ] = None,
     tier: Annotated[
         str | None,
-        Option(metavar="keys|lookup|none", help="What your destination offers. Also called c1, c2 and c3."),
+        Option(metavar=TIERS, help=f"What your destination offers. {TIERS_IN_WORDS}"),
     ] = None,
     faults: Annotated[
         str | None, Option(metavar="F,G", help="Faults or families.  [default: the usual ones]")
@@ -26,7 +26,12 @@ def check(
     skip: Annotated[str, Option(metavar="F,G", help="Leave out these faults, families or `approvals`.")] = "",
     trials: Annotated[
         int | None,
-        Option(metavar="N", min=1, max=1000, help="For each name in --faults.  [default: one a fault]"),
+        Option(
+            metavar="N",
+            min=1,
+            max=1000,
+            help="Trials for each name in --faults.  [default: one for each fault]",
+        ),
     ] = None,
     scenario: Annotated[Path | None, Option(metavar="FILE", help="Play this in place of the faults.")] = None,
     seed: Annotated[int, Option(metavar="S", help="Chooses the texts and latencies.")] = 0,
@@ -39,13 +44,16 @@ def check(
     patience: Annotated[
         float, Option(metavar="SECONDS", min=0, max=3600, help="How long to deliver again after `retry`.")
     ] = 10,
-    jobs: Annotated[int, Option(metavar="N", min=1, max=64, help="Trials at once.")] = 4,
+    jobs: Annotated[int, Option(metavar="N", min=1, max=64, help="Play this many trials at once.")] = 4,
     out: Out = None,
     junit: Junit = None,
     as_json: Json = False,
 ) -> None:
-    """Test your own worker under real faults. Exits 1 on a duplicate, orphan, loss or false claim.
+    """Test a queue worker under kills, overlaps and lost replies.
 
+    Exits 1 on a duplicate, orphan, loss or false claim.
+
+    \b
     Example: irrevon-bench check --tier lookup -- python worker.py
     """
     from irrevon_bench.destinations.http.by_name import api_for
@@ -105,20 +113,25 @@ def _tasks(
 
 def serve(
     port: Annotated[
-        int, Option(metavar="N", min=0, max=65535, help="On 127.0.0.1; 0 takes a free one.")
+        int, Option(metavar="N", min=0, max=65535, help="The port on 127.0.0.1. 0 takes a free one.")
     ] = 8123,
-    faults: Annotated[str, Option(metavar="F,G", help="What the first sends meet, in turn.")] = "",
+    faults: Annotated[
+        str, Option(metavar="F,G", help="The faults that strike the first sends, one each.")
+    ] = "",
     fault_rate: Annotated[
         float, Option(metavar="P", min=0, max=1, help="The share of later sends that fail.")
     ] = 0,
     seed: Annotated[int, Option(metavar="S", help="Decides which later sends fail, and how.")] = 0,
-    tier: Annotated[str, Option(metavar="keys|lookup|none", help="The tier of /effects.")] = "c2",
+    tier: Annotated[str, Option(metavar=TIERS, help=f"What /effects offers. {TIERS_IN_WORDS}")] = "c2",
     effect_class: Annotated[
         str, Option("--class", metavar="CLASS", help="The effect class of /effects.")
     ] = "irreversible",
 ) -> None:
-    """Serve Stripe-shaped, Twilio-shaped and plain destinations. The first line printed is the URL.
+    """Serve faulty Stripe-shaped, Twilio-shaped and plain APIs.
 
+    The first line printed is the URL.
+
+    \b
     Example: irrevon-bench serve --faults reply-lost,none,error-after
     """
     import asyncio

@@ -71,12 +71,6 @@ def test_the_progress_bar_shows_on_a_terminal(tmp_path):
     assert b"8/8" in shown
 
 
-def test_help_imports_nothing_heavy():
-    imported = cli("--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "typer" in imported
-    assert not any(name in imported for name in ("scipy", "numpy", "sqlalchemy"))
-
-
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -60,7 +60,8 @@ def test_a_careful_player_is_clean_with_keys_and_without_them_fails_only_where_i
 
 
 def test_an_idle_player_is_not_safe():
-    found = play("idle", "--faults", "reply-lost")
+    found = play("idle", "--faults", "reply-lost,hang", "--skip", "hang")
+    assert [case["fault"] for case in found["cases"]] == ["none", "reply-lost"]
     assert (found["result"], counts(found)) == ("failed", {"lost": 1, "cannot_tell": 1})
     assert found["exactly_once"]["under_faults"] is None
 

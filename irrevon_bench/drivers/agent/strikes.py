@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from irrevon_bench.model import faults
+from irrevon_bench.support.errors import InputError
 
 
 class Strike(NamedTuple):
@@ -32,14 +33,17 @@ STRIKES = {
 }
 
 
-def chosen_faults(typed: str | None) -> list[str]:
+def chosen_faults(typed: str | None, skip: str = "") -> list[str]:
     """The fault-free episode always comes first."""
     offered = [
         (faults.KINDS | faults.PROGRAM_KINDS | faults.AGENT_KINDS)[name] for name in ("none", *STRIKES)
     ]
-    named = (
-        offered
-        if typed is None
-        else [kind for name in faults.split(typed) for kind in faults.named(name, offered)]
-    )
-    return list(dict.fromkeys(["none", *(kind.name for kind in named)]))
+
+    def named(text: str) -> list[str]:
+        return [kind.name for name in faults.split(text) for kind in faults.named(name, offered)]
+
+    skipped = named(skip)
+    chosen = [name for name in (STRIKES if typed is None else named(typed)) if name not in skipped]
+    if skipped and not chosen:
+        raise InputError("--faults and --skip leave no fault to try")
+    return list(dict.fromkeys(["none", *chosen]))

@@ -157,7 +157,7 @@ class Study:
                 f"edit {self.folder / PLAN}, then `{self.command('prereg freeze')} --stage a --key SSH_KEY`"
             )
         if not self.holdout_fits():
-            return f"`{self.command('holdout seal')} --recipient AGE_RECIPIENT --to FILE`"
+            return f"`{self.command('holdout seal')} --recipient AGE_RECIPIENT --out FILE`"
         if registry.stage == "A":
             return f"`{self.command('prereg freeze')} --stage b --key SSH_KEY`"
         return f"`{self.command('run --study')} --out DIR --holdout FILE --identity KEY_FILE`"

@@ -77,11 +77,11 @@ def seal(study: Study, recipient: str, to: Path) -> None:
         raise InputError(f"Stage B binds a holdout already; next: {study.next_step()}")
     place = to.resolve()
     if place.is_relative_to(study.folder.resolve()):
-        raise InputError(f"{to} lies inside the study, which gets published; choose a --to outside it")
+        raise InputError(f"{to} lies inside the study, which gets published; choose an --out outside it")
     if tree := next((parent for parent in place.parents if (parent / ".git").exists()), None):
-        raise InputError(f"{to} lies in the git work tree {tree}; choose a --to outside any")
+        raise InputError(f"{to} lies in the git work tree {tree}; choose an --out outside any")
     if place.exists():
-        raise InputError(f"{to} exists, and is never overwritten; choose another --to")
+        raise InputError(f"{to} exists, and is never overwritten; choose another --out")
     made, ciphertext = holdout.make(study.plan, recipient)
     files.replace_file(place, ciphertext)
     study.append(Kind.SEALED, seal=made)

@@ -42,6 +42,7 @@ class Options:
     task_file: Path | None
     tier: str
     faults: str | None
+    skip: str
     seeds: int
     guard: str | None
     temperature: float | None
@@ -108,9 +109,8 @@ def _setup(options: Options, tasks: dict[str, Chosen], guard: str | None, secret
     command = secrets.command(options.command)
     hashes = {name: sha256(repr(each).encode()).hexdigest() for name, each in tasks.items()}
     player = " on ".join(filter(None, (command, options.model)))
-    return Setup(
-        flags, command, player, guard, options.tier, hashes, chosen_faults(options.faults), options.seeds
-    )
+    faults = chosen_faults(options.faults, options.skip)
+    return Setup(flags, command, player, guard, options.tier, hashes, faults, options.seeds)
 
 
 def _opened(setup: Setup, folder: Path | None) -> tuple[AgentRun, Index]:
