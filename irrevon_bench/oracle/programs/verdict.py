@@ -93,7 +93,7 @@ def _read_back(record: Record, counted: Counted) -> Truth:
         over = max(over, sum(moved.values()) - len(steps) + len(absent))
     if any(each < 0 for each in moved.values()):
         twice = [step for step in steps if record.reached(step, Role.UNDO)[1:]]
-        return Truth(twice, [], [], None if twice else "the count moved backwards")
+        return Truth(twice, unmade or twice, [], None if twice else "the count moved backwards")
     extra = [name for name, n in counted.change.items() if n and not expected.get(name)]
     if extra and (record.ledger.undone or not (over or short)):
         return Truth(

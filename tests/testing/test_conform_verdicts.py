@@ -1,0 +1,195 @@
+"""How `conform` judges a trial, and adds up its checks, given scripted replies and counts."""
+
+import asyncio
+from types import SimpleNamespace
+from unittest.mock import AsyncMock, Mock
+
+import pytest
+
+from irrevon_bench.testing.conform import keys
+from irrevon_bench.testing.conform.result import CHECKS, Check, Conformance, Result
+from irrevon_bench.testing.conform.trial import Answer, Reply, Trial, Unclear
+
+
+def reply(said):
+    """A status, or a status and an id such as "201 a". Further words are in the body, or are "replayed"."""
+    status, *words = str(said).split()
+    id = next((word for word in words if len(word) == 1), None)
+    fields = {word: word for word in words if word != "replayed"}
+    return Reply(
+        Answer(int(status), ok=status[0] == "2", replayed="replayed" in words, fields=fields), id, ""
+    )
+
+
+def judged(check, replies, *counts, arguments=(), can_count=True):
+    subject = SimpleNamespace(link=AsyncMock(), patience_s=0, latency_s=0)
+    trial = Trial(subject)
+    trial.send, trial.leave_unanswered = (
+        AsyncMock(side_effect=map(reply, replies)),
+        AsyncMock(return_value=Mock()),
+    )
+    truth = SimpleNamespace(subject=subject, count=can_count or None, effects=AsyncMock(side_effect=counts))
+    truth.begin = AsyncMock(return_value=trial)
+    try:
+        return asyncio.run(check(truth, *arguments))
+    except Unclear:
+        return Check(Result.CANNOT_TELL, "")
+
+
+def result(*arguments, **options):
+    found = judged(*arguments, **options)
+    return getattr(found, "check", found).result
+
+
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    monkeypatch.setattr(asyncio, "sleep", AsyncMock())
+
+
+@pytest.mark.parametrize(
+    ("replies", "effects", "expected"),
+    [
+        (["201 a", "201 a"], 1, "pass"),
+        (["201 a", 409, "201 a"], 1, "pass"),
+        (["201 a", "200 a more"], 1, "pass"),
+        ([201, 200], 1, "pass"),
+        (["201 some", "201 other"], 1, "warn"),
+        (["201 a", "201 a"], 2, "fail"),
+        (["201 a", "201 b"], 1, "fail"),
+        ([201, 400], 1, "fail"),
+        (["201 a", 409, 409], 1, "fail"),
+        (["201 a", "201 a"], 0, "cannot tell"),
+        ([500], 1, "cannot tell"),
+        *((["201 a", status, status], 1, "cannot tell") for status in (0, 429, 500)),
+    ],
+)
+def test_replay(replies, effects, expected):
+    assert result(keys.replay, replies, effects) == expected
+
+
+@pytest.mark.parametrize(
+    ("again", "effects", "is_recognised"),
+    [("201 b", 1, True), ("201 a", 2, True), ("201 b replayed", 2, True), ("201 b", 2, False)],
+)
+def test_any_sign_of_knowing_the_key_holds_a_service_to_it(again, effects, is_recognised):
+    assert judged(keys.replay, ["201 a", again], effects).is_recognised == is_recognised
+    assert not judged(keys.replay, [201, 201], 2).is_recognised
+
+
+@pytest.mark.parametrize(
+    ("second", "effects", "expected"),
+    [
+        (201, 2, "pass"),
+        (201, 1, "fail"),
+        (409, 1, "fail"),
+        (201, 3, "cannot tell"),
+        (500, 1, "cannot tell"),
+        (429, 1, "cannot tell"),
+    ],
+)
+def test_distinct(second, effects, expected):
+    assert result(keys.distinct, [201, second], effects) == expected
+
+
+@pytest.mark.parametrize(
+    ("replies", "effects", "expected"),
+    [
+        ([201, 409, *[429] * 6], 1, "pass"),
+        ([*[409] * 8, 201], 1, "pass"),
+        ([201] * 8, 2, "fail"),
+        ([201, 0, *[429] * 6], 1, "cannot tell"),
+        ([500] * 9, 1, "cannot tell"),
+    ],
+)
+def test_concurrent(replies, effects, expected):
+    assert result(keys.concurrent, replies, effects) == expected
+
+
+@pytest.mark.parametrize(
+    ("again", "effects", "expected"),
+    [
+        (201, 1, "pass"),
+        (201, 2, "fail"),
+        (201, 0, "fail"),
+        (409, 1, "fail"),
+        (0, 1, "cannot tell"),
+        (429, 1, "cannot tell"),
+    ],
+)
+def test_disconnect(again, effects, expected):
+    assert result(keys.disconnect, [again], effects, arguments=[0]) == expected
+
+
+def test_a_hang_up_never_passes_without_a_count():
+    assert result(keys.disconnect, [201], 1, arguments=[0], can_count=False) == "not tried"
+
+
+@pytest.mark.parametrize(
+    ("replies", "effects", "expected"),
+    [
+        ([201, 201, 422], 1, "pass"),
+        ([201, 201, 201], 1, "warn"),
+        ([201, 201, 500], 1, "warn"),
+        ([201, 201, 201], 2, "fail"),
+        ([201, 201, 0], 1, "cannot tell"),
+        ([201, 201, 429], 1, "cannot tell"),
+        ([400], 0, "not tried"),
+    ],
+)
+def test_mismatch(replies, effects, expected):
+    assert result(keys.mismatch, replies, 1, effects, arguments=[None]) == expected
+
+
+@pytest.mark.parametrize(
+    ("replies", "effects", "expected"),
+    [
+        ([400, 201], 1, "pass"),
+        ([400, 422], 0, "warn"),
+        ([400, 201], 2, "fail"),
+        ([400, 422], 1, "fail"),
+        ([400, 500], 0, "cannot tell"),
+        ([201], 1, "not tried"),
+    ],
+)
+def test_errors(replies, effects, expected):
+    assert result(keys.errors, replies, effects, arguments=[None]) == expected
+
+
+@pytest.mark.parametrize(
+    ("replies", "expected"),
+    [
+        (["201 a", "201 b"], "pass"),
+        ([201, 404], "pass"),
+        (["201 a", "422 replayed"], "pass"),
+        (["201 a", "201 a"], "fail"),
+        (["201 a", "201 b replayed"], "fail"),
+        ([201, 201, 404], "fail"),
+        ([201, 201, 201], "not tried"),
+        *(([201, status], "cannot tell") for status in (0, 401, 429, 500)),
+    ],
+)
+def test_scope(replies, expected):
+    assert result(keys.scope, replies, 1, arguments=[None, "another path"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("honours_keys", "unusual", "expected", "doubt", "tier", "broken", "code"),
+    [
+        (True, {}, "c1", None, "c1", [], 0),
+        (True, {"errors": "warn", "crash": "not tried"}, "c2", None, "c1", [], 0),
+        (True, {"crash": "fail", "scope": "cannot tell"}, None, None, "c1", ["crash"], 1),
+        (True, {"crash": "cannot tell"}, None, None, "c1", [], 3),
+        (True, {}, None, "it went away", "c1", [], 3),
+        (False, {"replay": "fail"}, "c2", None, "c2", [], 0),
+        (False, {"replay": "fail", "lookup": "warn"}, "c1", None, "c2", ["replay"], 1),
+        (False, {"replay": "fail", "lookup": "fail"}, "c2", None, "c3", ["lookup"], 1),
+        (False, {"lookup": "not tried"}, "c2", None, "c3", [], 1),
+        (False, {"lookup": "cannot tell"}, "c1", None, None, [], 3),
+        (False, {}, None, "it went away", None, [], 3),
+        (None, {}, None, None, None, [], 3),
+    ],
+)
+def test_a_service_is_held_to_what_it_promises(honours_keys, unusual, expected, doubt, tier, broken, code):
+    checks = {name: Check(Result(unusual.get(name, "pass")), "") for name in CHECKS}
+    found = Conformance(1, "", "", "wire", honours_keys, checks, expected, [], None, 0, doubt)
+    assert (found.tier, found.broken, found.exit_code) == (tier, broken, code)
