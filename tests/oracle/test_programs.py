@@ -46,7 +46,7 @@ STRANGE = Request(None, Role.OTHER)
 
 
 def verdict(*story, steps=1, fault="reply-lost", count=None, expected=None):
-    """`story` has each life's requests and then its ending. Returns the findings, as "KIND STEP", or the doubt."""
+    """`story` has each life's requests and then its ending. Returns each finding, and any doubt."""
     history = [IntentFixed(0, step, True, True, (str(step),)) for step in range(steps)]
     history += [FaultFired(0, 0, fault, None), Started(0, 99, "service"), Started(0, 0, "command")]
     worker, effects = 0, {}

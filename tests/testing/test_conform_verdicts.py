@@ -6,7 +6,8 @@ from unittest.mock import AsyncMock, Mock
 
 import pytest
 
-from irrevon_bench.testing.conform import keys
+from irrevon_bench.drivers.real.calls import Found
+from irrevon_bench.testing.conform import crash, keys, lookup
 from irrevon_bench.testing.conform.result import CHECKS, Check, Conformance, Result
 from irrevon_bench.testing.conform.trial import Answer, Reply, Trial, Unclear
 
@@ -170,6 +171,59 @@ def test_errors(replies, effects, expected):
 )
 def test_scope(replies, expected):
     assert result(keys.scope, replies, 1, arguments=[None, "another path"]) == expected
+
+
+def trials_of(check):
+    """A check that yields its trials, as one that gives the gravest."""
+
+    async def gravest(truth, *arguments):
+        found = [each async for each in check(truth, *arguments)]
+        return min(found, key=lambda each: list(Result).index(each.result))
+
+    return gravest
+
+
+@pytest.mark.parametrize(
+    ("again", "effects", "expected"),
+    [
+        (201, (1, 1), "pass"),
+        (201, (1, 2), "fail"),
+        (201, (1, 0), "fail"),
+        (400, (1, 1), "fail"),
+        (409, (1, 1), "cannot tell"),
+        (201, (0, 1), "cannot tell"),
+    ],
+)
+def test_crash(again, effects, expected):
+    service = AsyncMock(child=Mock())
+    replies, counts = [201, again, *[201] * 6], [*effects, *[0, 1] * 6]
+    assert result(trials_of(crash.crash), replies, *counts, arguments=[service]) == expected
+    blind = result(trials_of(crash.crash), [201] * 8, *[1] * 14, arguments=[service], can_count=False)
+    assert blind == "cannot tell"
+
+
+@pytest.mark.parametrize(
+    ("shown", "page", "lag_s", "can_repeat", "expected"),
+    [
+        ({}, {}, 0.25, True, "pass"),
+        ({}, {}, 0, False, "warn"),
+        ({12: 13}, {}, 0, True, "warn"),
+        ({}, {}, 0.251, True, "fail"),
+        ({1: 0}, {}, 0, True, "fail"),
+        ({105: 100}, {"has_more": False, "name": "x"}, 0, True, "fail"),
+        ({105: 100}, {"has_more": True}, 0, True, "cannot tell"),
+    ],
+)
+def test_lookup(monkeypatch, shown, page, lag_s, can_repeat, expected):
+    """`shown` maps how many records were written to how many the lookup shows, where they differ."""
+
+    async def awaited(_trial, _call, wanted, _patience_s):
+        return Found([{}] * shown.get(wanted, wanted), 1, page), lag_s
+
+    monkeypatch.setattr(lookup, "_awaited", awaited)
+    monkeypatch.setattr(Trial, "first", AsyncMock())
+    subject = Mock(**{"file.lookup.next": None, "file.declares.settle_ms": 250})
+    assert result(trials_of(lambda _: lookup.lookup(subject, [], can_repeat=can_repeat)), []) == expected
 
 
 @pytest.mark.parametrize(
