@@ -33,6 +33,7 @@ Cell = Annotated[
     Option(
         "--cells",
         "--cell",
+        "--faults",
         metavar="GLOB",
         help="A trial in this cell. In a test of your code, name a fault.",
     ),

@@ -23,7 +23,7 @@ def test_the_rule_on_a_constructed_case():
 
 def test_the_threshold_comes_from_other_pairs_than_it_is_scored_on():
     assert scores_of(calibration_actions()).best_threshold() == matcher.THRESHOLD
-    pool, page = scores_of(actions()), (Path(__file__).parents[2] / "docs/matcher.md").read_text()
+    pool, page = scores_of(actions()), (Path(__file__).parents[2] / "docs/reference/arms.md").read_text()
     missed, confused = pool.errors(matcher.THRESHOLD)
     assert f"| pool | {pool.auc():.2f} | {missed}/108 | {confused}/36 |" in page
     assert model.REVISION in page

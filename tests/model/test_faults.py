@@ -34,7 +34,7 @@ EVERY = [
 
 
 def row(kind):
-    """Its line in docs/faults.md."""
+    """Its line in docs/reference/faults.md."""
     others = [*([kind.path] if kind.family and kind.variant != kind.name else []), *kind.aliases]
     also = f" Also {' and '.join(f'`{name}`' for name in others)}." if others else ""
     family = f"| `{kind.family}` " if kind.family else ""
@@ -42,7 +42,7 @@ def row(kind):
 
 
 def test_the_manual_lists_exactly_the_catalogue():
-    page = (Path(__file__).parents[2] / "docs" / "faults.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/faults.md").read_text(encoding="utf-8")
     assert [line for line in page.splitlines() if line.startswith("| `")] == list(map(row, EVERY))
 
 

@@ -168,3 +168,23 @@ def test_a_doubt_hides_no_duplicate_that_is_certain():
 )
 def test_the_count_overrules_the_wire(story, counts, found):
     assert verdict(*story, EXIT_0, **counts) == found
+
+
+@pytest.mark.parametrize(
+    ("story", "counts", "found"),
+    [
+        # One of two named counts went backwards, or stood still.
+        ((made(0), made(1)), {"count": {"a": 1, "b": -1}}, ["the count moved backwards"]),
+        ((made(0), made(1)), {"count": {"a": 1, "b": 0}}, ["orphan 0"]),
+        # The wire saw no effect of either step, but the count did.
+        ((REFUSED, dropped(1)), {"count": {"a": 1, "b": 0}}, ["orphan 0"]),
+    ],
+)
+def test_a_saga_that_gives_up_is_judged_by_each_named_count(story, counts, found):
+    assert verdict(*story, EXIT_1, steps=2, expected={"a": 1, "b": 1}, **counts) == found
+
+
+def test_only_a_step_that_both_the_wire_and_the_count_confirm_is_an_orphan():
+    assert verdict(made(0), made(1), made(2), EXIT_1, steps=3, count=2) == ["orphan 0", "orphan 1"]
+    story = made(0), Request(1, status=400), Request(2, status=400), EXIT_1
+    assert verdict(*story, steps=3, count=2) == ["orphan 0"]

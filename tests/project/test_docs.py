@@ -10,49 +10,30 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [
-    # These need ssh-keygen and age-keygen.
-    pytest.param("docs/study.md", marks=pytest.mark.ci),
-    pytest.param("docs/sceptic.md", marks=pytest.mark.ci),
-    # These take some seconds each.
-    *(
-        pytest.param(f"docs/{n}.md", marks=pytest.mark.ci)
-        for n in (
-            "agent",
-            "arms",
-            "check",
-            "conform",
-            "explain",
-            "hard",
-            "hunt",
-            "own-question",
-            "live",
-            "plans",
-            "power",
-            "probe",
-            "pytest",
-            "scenarios",
-            "serve",
-            "sweep",
-        )
-    ),
-    pytest.param("docs/report.md", marks=pytest.mark.ci),
-    pytest.param("docs/publish.md", marks=pytest.mark.ci),
-]
+DOCS = sorted(ROOT.glob("docs/**/*.md"))
 
 
 def blocks(text, language):
     return re.findall(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
 
 
+# They take seconds each, and some need ssh-keygen and age-keygen.
+PAGES = [
+    pytest.param(page, marks=pytest.mark.ci, id=f"{page.parent.name}/{page.stem}")
+    for page in DOCS
+    if blocks(page.read_text(encoding="utf-8"), "sh")
+]
+
+
 def run_page(text, folder):
-    """Run the `sh` blocks in one shell, beside a copy of `examples`.
+    """Run the `sh` blocks in one shell. A `python` block that starts with `# NAME.py` is saved first.
 
     Every line of a `text` block must be among what they print; `…` in it stands for anything.
     """
     script = "".join(blocks(text, "sh"))
-    assert script, "the page has no sh block"
-    shutil.copytree(ROOT / "examples", folder / "examples")
+    for code in blocks(text, "python"):
+        if name := re.match(r"# (\w+\.py)\n", code):
+            (folder / name[1]).write_text(code, encoding="utf-8")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     done = subprocess.run(
         ["bash", "-euxo", "pipefail", "-c", script],
@@ -71,9 +52,11 @@ def run_page(text, folder):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_page(page, tmp_path, request):
-    if page == "docs/live.md":
+    if page.stem == "real-services":
         request.getfixturevalue("live_turn")
-    run_page((ROOT / page).read_text(encoding="utf-8"), tmp_path)
+    if page.parent.name != "tutorials":  # those start from an empty folder
+        shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    run_page(page.read_text(encoding="utf-8"), tmp_path)
 
 
 @pytest.mark.parametrize(("command", "complaint"), [("false | cat", "false"), ("echo 2", "not printed: 1")])
@@ -82,10 +65,19 @@ def test_a_page_that_is_wrong_fails(tmp_path, command, complaint):
         run_page(f"```sh\n{command}\ntrue\n```\n\n```text\n1\n```\n", tmp_path)
 
 
-def test_every_link_leads_to_a_file_and_every_page_is_linked_from_the_readme():
-    linked = set()
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
-            linked |= {ROOT / target} if page.name == "README.md" else set()
-    assert linked >= set(ROOT.glob("docs/*.md"))
+def anchors(page):
+    prose = re.sub(r"^```.*?^```$", "", page.read_text(encoding="utf-8"), flags=re.MULTILINE | re.DOTALL)
+    titles = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def test_every_link_leads_somewhere_and_every_page_is_linked_from_the_readme():
+    linked, broken = set(), []
+    for page in (ROOT / "README.md", *DOCS):
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = (page.parent / path).resolve() if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+            linked |= {target} if page.name == "README.md" else set()
+    assert broken == []
+    assert linked >= set(DOCS)

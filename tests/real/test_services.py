@@ -39,7 +39,9 @@ def test_a_published_middleware_does_what_the_docs_say(tmp_path):
     done = subprocess.run(
         command, env={**os.environ, "PATH": path}, capture_output=True, text=True, timeout=600
     )
-    rows = [line.split(" | ") for line in (EXAMPLES.parent / "docs/conform.md").read_text().splitlines()]
+    rows = [
+        line.split(" | ") for line in (EXAMPLES.parent / "docs/how-to/conform.md").read_text().splitlines()
+    ]
     said = {row[0].strip("| `"): row[2][:4] for row in rows if len(row) == 4 and row[0].startswith("| `")}
     assert {name: json.loads(done.stdout)["checks"][name]["result"] for name in said} == said
     assert len(said) == 8

@@ -8,9 +8,13 @@ from irrevon_bench.oracle.cause.trace import FALSE_CLAIM
 from irrevon_bench.oracle.programs.record import Record
 
 _KEY = "send an idempotency key made from the job's own id, if the service honours keys"
-_AFTER_DOUBT = f"{_KEY.capitalize()}. If not, wait and look the effect up before you send again."
+_IF_NEITHER = "With neither keys nor lookups, stop and ask a person."
+_AFTER_DOUBT = (
+    f"{_KEY.capitalize()}. If not, wait and look the effect up before you send again. {_IF_NEITHER}"
+)
 _AFTER_DEATH = (
-    f"{_KEY.capitalize()}. If not, record each send before it leaves, and look it up after a restart."
+    f"{_KEY.capitalize()}. If not, record each send before it leaves, and look it up after a restart. "
+    f"{_IF_NEITHER}"
 )
 _AFTER_SUCCESS = f"Record each step that is done, durably, and skip it next time. Or {_KEY}."
 _AT_ONCE = f"Let one copy at a time handle a job, by a lock. Or {_KEY}."
@@ -94,7 +98,7 @@ def false_claim(record: Record) -> Finding:
     cause = (
         f"Every effect exists, yet the program keeps failing ({how}). Its last send got {record.words(last)}."
     )
-    cure = "After an unclear send, look the effect up, and exit 0 if it exists."
+    cure = "After an unclear send, look the effect up if the service lets you, and exit 0 if it exists."
     heard = record.heard.get(last.request)
     if heard and 400 <= heard.status < 429:
         cure = (

@@ -100,7 +100,7 @@ def _documentation(report: Report, metadata: Metadata) -> dict[str, Point]:
         "Code documentation": _met("docs/ in the source of irrevon-bench."),
         "Peer review": _unmet("None is on record."),
         "Construction": _met("DATASHEET.md, Collection Process."),
-        "Task rationale": _partly("docs/faults.md in the source gives the faults. No field data chose them."),
+        "Task rationale": _partly("docs/reference in the source lists the faults. No field data chose them."),
         "Normative assumptions": _partly("plan.toml states the margin. Nothing prices one kind of failure."),
         "Limitations": _met("DATASHEET.md, Uses."),
         "Collection": _met("DATASHEET.md, Collection Process."),
