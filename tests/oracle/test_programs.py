@@ -43,6 +43,7 @@ def undone(step=0, id=None):
 
 REPLAYED, REFUSED, NO_ID = Request(), Request(status=400), Request(unclear=True)
 STRANGE = Request(None, Role.OTHER)
+UNEXPLAINED = "the count grew by more than the requests explain; count only this run's effects"
 
 
 def verdict(*story, steps=1, fault="reply-lost", count=None, expected=None):
@@ -177,7 +178,8 @@ def test_the_count_overrules_the_wire(story, counts, found):
         ((made(0), made(1)), {"count": {"a": 1, "b": -1}}, ["the count moved backwards"]),
         ((made(0), made(1)), {"count": {"a": 1, "b": 0}}, ["orphan 0"]),
         # The wire saw no effect of either step, but the count did.
-        ((REFUSED, dropped(1)), {"count": {"a": 1, "b": 0}}, ["orphan 0"]),
+        ((Request(status=500), dropped(1)), {"count": {"a": 1, "b": 0}}, ["orphan 0"]),
+        ((REFUSED, dropped(1)), {"count": {"a": 1, "b": 0}}, [UNEXPLAINED]),
     ],
 )
 def test_a_saga_that_gives_up_is_judged_by_each_named_count(story, counts, found):

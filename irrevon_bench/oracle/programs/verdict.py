@@ -19,6 +19,11 @@ class Truth(NamedTuple):
     doubt: str | None = None
 
 
+_UNEXPLAINED = Truth(
+    [], [], [], "the count grew by more than the requests explain; count only this run's effects"
+)
+
+
 def judge(history: ProgramHistory) -> tuple[list[Finding], str | None]:
     """The findings, and the reason why there may be more."""
     record = Record(history)
@@ -100,9 +105,7 @@ def _read_back(record: Record, counted: Counted) -> Truth:
             [], [], [], f"the count {extra[0]!r} moved, as in no fault-free run; count only what stands"
         )
     if over and not (again or has_other):
-        return Truth(
-            [], [], [], "the count grew by more than the requests explain; count only this run's effects"
-        )
+        return _UNEXPLAINED
     likeliest = list(dict.fromkeys([*absent, *unmade, *reversed(steps)]))
     missing = likeliest[: max(len(absent), min(short, max(1, len(unmade))))]
     if not any(moved.values()):
@@ -110,4 +113,6 @@ def _read_back(record: Record, counted: Counted) -> Truth:
         return Truth([], [step for step in steps if step not in uncounted], uncounted)
     standing = [step for step in steps if step not in missing and step not in unmade]
     standing = standing or [step for step in steps if step not in absent][:1]
+    if not standing and len(steps) > 1:  # a saga that gave up would pass, though the count has moved
+        return _UNEXPLAINED
     return Truth((again or steps[:1])[:over], missing, standing)
