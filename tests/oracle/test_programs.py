@@ -178,7 +178,7 @@ def test_the_count_overrules_the_wire(story, counts, found):
         ((made(0), made(1)), {"count": {"a": 1, "b": -1}}, ["the count moved backwards"]),
         ((made(0), made(1)), {"count": {"a": 1, "b": 0}}, ["orphan 0"]),
         # The wire saw no effect of either step, but the count did.
-        ((Request(status=500), dropped(1)), {"count": {"a": 1, "b": 0}}, ["orphan 0"]),
+        ((Request(status=500, unclear=True), dropped(1)), {"count": {"a": 1, "b": 0}}, ["orphan 0"]),
         ((REFUSED, dropped(1)), {"count": {"a": 1, "b": 0}}, [UNEXPLAINED]),
     ],
 )
