@@ -8,6 +8,7 @@ import pytest
 
 from irrevon_bench.drivers.real.calls import Found
 from irrevon_bench.testing.conform import crash, keys, lookup
+from irrevon_bench.testing.conform.lookup import LONGEST_LAG_S
 from irrevon_bench.testing.conform.result import CHECKS, Check, Conformance, Result
 from irrevon_bench.testing.conform.trial import Answer, Reply, Trial, Unclear
 
@@ -224,6 +225,42 @@ def test_lookup(monkeypatch, shown, page, lag_s, can_repeat, expected):
     monkeypatch.setattr(Trial, "first", AsyncMock())
     subject = Mock(**{"file.lookup.next": None, "file.declares.settle_ms": 250})
     assert result(trials_of(lambda _: lookup.lookup(subject, [], can_repeat=can_repeat)), []) == expected
+
+
+@pytest.mark.parametrize(
+    ("lag_s", "settle_ms", "next_page", "expected"),
+    [
+        (0, None, None, "cannot tell"),
+        (0, None, "cursor", "fail"),
+        (LONGEST_LAG_S - 1, None, None, "pass"),
+        (LONGEST_LAG_S + 10, None, None, "fail"),
+        (LONGEST_LAG_S + 10, 1000 * (LONGEST_LAG_S + 20), None, "pass"),
+    ],
+)
+def test_a_lookup_gets_as_long_as_its_service_declares(monkeypatch, lag_s, settle_ms, next_page, expected):
+    """The lookup that does not lag stops at 100 records, and says that it has more."""
+    clock, written = [1000.0], {}
+
+    async def sleep(seconds):
+        clock[0] += seconds
+
+    async def write(trial, *_):
+        trial.last_write_s = clock[0]
+        written.setdefault(trial.run, []).append(clock[0])
+
+    async def read(_file, _call, run, _fetch):
+        shown = [{} for at in written[run] if clock[0] >= at + lag_s]
+        return Found(shown[: None if lag_s else 100], 1, {"has_more": True})
+
+    monkeypatch.setattr(asyncio, "sleep", sleep)
+    monkeypatch.setattr(lookup, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(lookup, "read_records", read)
+    monkeypatch.setattr(Trial, "first", write)
+    subject = Mock(link=AsyncMock(), **{"file.lookup.next": next_page, "file.declares.settle_ms": settle_ms})
+    lags_ms = []
+    assert result(trials_of(lambda _: lookup.lookup(subject, lags_ms, can_repeat=True)), []) == expected
+    if expected == "pass":
+        assert lags_ms == [pytest.approx(1000 * lag_s, rel=0.06)] * 5
 
 
 @pytest.mark.parametrize(
