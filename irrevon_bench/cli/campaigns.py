@@ -90,7 +90,7 @@ def run(
     else:
         resolved = resolve_plan(plan_file, seeds, trials, arms, cells, driver, destination)
         if scheduler and resolved.driver == "live":
-            raise InputError("a live campaign holds one machine, so it cannot take --scheduler")
+            raise InputError("a live campaign runs on one machine, so it cannot take --scheduler")
         link = None
         if resolved.is_real:
             from irrevon_bench.cli.real import connect, refuse_remote_draft

@@ -90,7 +90,7 @@ def explain(
     elif (folder / "probe.json").exists():
         if arm is not None or seed is not None or save is not None:
             raise InputError(
-                "--arm, --seed and --save need a campaign; in a probe use --cell FAULT or --trial N"
+                "--arm, --seed and --save need a campaign; in a probe use --faults FAULT or --trial N"
             )
         story = _story_of_probe(folder, cell, trial, wanted.kind)
     elif (folder / result.FILE_NAME).exists():
@@ -158,7 +158,7 @@ def replay(
         raise InputError("--cell, --seed and --trial choose a trial in a campaign's folder, not in a file")
     if arms is None and (own := [name for name in scenario.expected_of if ":" in name]):
         flag = shell_command(["--arms", ",".join(own)])
-        raise InputError(f"this would import code that the file names; agree with {flag}")
+        raise InputError(f"this would import code that the file names; to allow that, add {flag}")
     chosen = named_arms(arms or ",".join(scenario.expected_of or LADDER), scenario.trial.engine)
     if svg is not None and len(chosen) > 1:
         raise InputError("--svg draws one arm; choose it with --arms")

@@ -47,7 +47,7 @@ def test_a_tie_a_loss_and_a_gap_are_each_said():
     assert "stays within" in findings(made_up(0, 0.005))[0]
     assert "trails by over" in findings(made_up(-0.02, -0.5))[0]
     gap = made_up(0, None, 0.5)
-    assert findings(gap) == ["Cannot tell at 1 points: a lead needs two whole seeds."]
+    assert findings(gap) == ["Cannot tell at 1 points: a lead needs two complete seeds."]
     assert "N/A/N/A" in sweep_text(gap)
     assert "break-even" not in sweep_chart(gap)
 

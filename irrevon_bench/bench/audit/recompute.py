@@ -33,7 +33,7 @@ def require_runnable(campaign: Campaign, agreed: list[str]) -> None:
     if named := [arm for arm in plan.arms if ":" in arm and arm not in agreed]:
         raise InputError(
             f"this would import code that the campaign names; "
-            f"agree with --arms {shell_command([','.join(named)])}"
+            f"to allow that, add --arms {shell_command([','.join(named)])}"
         )
     for arm, found in plan.sources().items():
         if found != campaign.opened.sources.get(arm):
@@ -68,7 +68,7 @@ def _compare_batches(campaign: Campaign, sample: float, pool: Pool) -> Iterator[
     check_attempts(campaign)
     plan, provenance = campaign.plan, campaign.provenance
     if campaign.opened.abilities != abilities(plan, sources := campaign.opened.sources):
-        raise CheckFailed("record 1 gives the arms other abilities than they have")
+        raise CheckFailed("the stored campaign misstates what its arms detect or undo")
     root = provenance.registry.frozen.get("holdout.root")
     if provenance.revealed and holdout.fixtures_digest(plan, provenance.revealed) != root:
         raise CheckFailed("the revealed holdout is not what its seed and the plan give")

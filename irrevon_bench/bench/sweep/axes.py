@@ -111,7 +111,9 @@ def _axis(typed: str, plan: Plan) -> Axis:
 
 def _number(typed: str) -> int | float:
     if typed.startswith("0") and typed[1:].isdigit():
-        raise InputError(f"--vary: commas part the values, so {typed!r} stands alone; write 1,000 as 1000")
+        raise InputError(
+            f"--vary: commas separate the values, so {typed!r} stands alone; write 1,000 as 1000"
+        )
     try:
         number = float(typed.removesuffix("%")) / (100 if typed.endswith("%") else 1)
     except ValueError:

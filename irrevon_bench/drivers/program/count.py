@@ -79,5 +79,7 @@ async def steady(
         elif asked_s - moved_s >= quiet_s(counts):
             return counts, lag_s
         if asked_s > deadline_s + quiet_s(counts):
-            raise CountFailed("--count never stood still; count only what belongs to $IRREVON_RUN")
+            raise CountFailed(
+                "the number from --count kept changing; count only what belongs to $IRREVON_RUN"
+            )
         await asyncio.sleep(max(_POLL_S, quiet_s(counts) / 20))

@@ -127,7 +127,9 @@ def _check_header(header: list[str], place: str) -> None:
         raise InputError(f"{place}: more than one column is named {', '.join(repeated)}")
     # Ignored as an extra column, it would let every INVALID row pass for a valid one.
     if "status" not in header and (near := get_close_matches("status", header, n=1, cutoff=0.7)):
-        raise InputError(f"{place}: is column {near[0]!r} meant to be 'status'? Rename it, either way")
+        raise InputError(
+            f"{place}: is column {near[0]!r} meant to be 'status'? Rename it to that, or to something else"
+        )
 
 
 def _check_width(header: list[str], fields: list[str]) -> None:

@@ -98,7 +98,9 @@ class Plan(Settings):
         if value and info.data.get("format") == 1:
             raise ValueError("this needs format = 2")
         if value and info.field_name == "scenarios" and info.data.get("driver") == "live":
-            raise ValueError("a scenario may reach into a worker, which only the simulated driver can do")
+            raise ValueError(
+                "a plan with scenarios needs the simulated driver, as they can strike inside a worker"
+            )
         return value
 
     @field_validator("cells")

@@ -35,7 +35,7 @@ def comparison_text(comparison: Comparison) -> str:
     head += paragraph(
         f"Exploratory: {len(found)} of {len(comparison.lines)} comparisons differ, under "
         f"Benjamini-Hochberg at {rules.false_discovery_rate:g}; --json has them all. "
-        "No difference shown is not a match shown."
+        "That no difference was found does not show that there is none."
     )
     if comparison.untested:
         head.append(f"Untested, with under two usable seeds: {len(comparison.untested)}; --json names them.")

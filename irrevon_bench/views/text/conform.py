@@ -39,7 +39,7 @@ _BY_CHECK = {
 
 def caveat(found: Conformance) -> str:
     if found.truth == "wire":
-        return "Effects are inferred from ids in the replies, which can mislead; --count or --lookup asks."
+        return "Effects are inferred from ids in the replies, which can mislead; give --count or --lookup."
     return "Effects are read back from the service."
 
 

@@ -35,4 +35,4 @@ def explanation_json(story: Story | None) -> dict[str, Any]:
 
 
 def explanation_text(story: Story | None) -> str:
-    return story.as_text() if story else "No trial of those failed. --trial N shows one all the same."
+    return story.as_text() if story else "None of those trials failed. To see one anyway, give --trial N."

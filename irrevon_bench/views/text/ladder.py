@@ -37,7 +37,9 @@ def by_fault(analysis: Analysis) -> list[str]:
     )
     every = [found[name] for arms in figures.values() for found in arms.values() for name in PRIMARY]
     excluded = sum(rate.excluded_runs for rate in every if isinstance(rate, Rate))
-    left_out = [f"Left out of a rate for want of a denominator: {excluded:,} runs."] if excluded else []
+    left_out = (
+        [f"Left out of a rate because its denominator was zero: {excluded:,} runs."] if excluded else []
+    )
     return [*paragraph(key), *table(rows), *left_out]
 
 

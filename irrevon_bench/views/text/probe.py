@@ -21,7 +21,9 @@ _STEPS_ACROSS = 8
 def caveat(probe: Probe) -> str:
     service = f"The service is {probe.destinations}; sockets and kills are real."
     if probe.truth == "wire":
-        return f"{service} Truth is inferred from ids in its replies, which can mislead; --count asks it."
+        return (
+            f"{service} Truth is inferred from ids in its replies, which can mislead; give --count to ask it."
+        )
     return f"{service} Truth is read back from it."
 
 

@@ -18,6 +18,8 @@ def publication_json(manifest: Manifest) -> dict[str, Any]:
 def publication_text(campaign: Campaign, manifest: Manifest, metadata: Metadata, *, is_signed: bool) -> str:
     lines = [campaign_caveat(campaign), manifest.readiness]
     if missing := manifest.missing_metadata:
-        lines.append(f"Missing, and listed as missing (see --metadata): {', '.join(missing)}")
+        lines.append(
+            f"Not given, so the dataset lists them as missing (see --metadata): {', '.join(missing)}"
+        )
     lines.append("Checksums: signed" if is_signed else "Checksums: not signed (see --key)")
     return printable("\n".join([*lines, f"Licence: {metadata.license}"]))

@@ -51,7 +51,7 @@ def _provenance(analysis: Analysis) -> list[str]:
         lines += paragraph(f"Mixed into the main cells: {', '.join(mix)}.")
     if failed := [f"{arm} {count:,}" for arm, count in analysis.failed_workers().items()]:
         lines += paragraph(
-            f"Workers that threw, hung or overspent (scored as they fell): {', '.join(failed)}."
+            f"Workers that threw, hung or overspent (their trials still count): {', '.join(failed)}."
         )
     return lines
 

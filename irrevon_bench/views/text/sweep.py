@@ -79,7 +79,7 @@ def findings(sweep: Sweep) -> list[str]:
         leads = [point.lead.difference for point in points if point.lead]
         if len(leads) < len(points):
             found.append(
-                f"Cannot tell{where} at {len(points) - len(leads)} points: a lead needs two whole seeds."
+                f"Cannot tell{where} at {len(points) - len(leads)} points: a lead needs two complete seeds."
             )
         elif not crossings:
             how = (
