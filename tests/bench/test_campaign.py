@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -10,6 +11,7 @@ import time
 from contextlib import closing, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 import pytest
@@ -51,16 +53,23 @@ def valid_runs(folder):
     return 0
 
 
+def valid_runs_when_frozen(process, folder):
+    process.send_signal(signal.SIGSTOP)
+    assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
+    with TemporaryDirectory() as copy:  # the process may hold the store's lock
+        return valid_runs(Path(shutil.copytree(folder, copy, dirs_exist_ok=True)))
+
+
 @contextmanager
 def under_way(folder, runs=24):
     """A campaign's process, frozen once it has stored this many runs."""
     command = [*COMMAND, "run", *FLAGS, "--jobs", "2", "--out", folder]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
         try:
-            while valid_runs(folder) < runs:
-                assert process.poll() is None
-                time.sleep(0.005)
-            process.send_signal(signal.SIGSTOP)
+            # It stands still while we look, or it could finish while we wait for its store.
+            while valid_runs_when_frozen(process, folder) < runs:
+                process.send_signal(signal.SIGCONT)
+                time.sleep(0.01)
             yield process
         finally:
             with suppress(ProcessLookupError):
