@@ -17,7 +17,7 @@ def blocks(text, language):
     return re.findall(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
 
 
-# They take seconds each, and some need ssh-keygen and age-keygen.
+# They take seconds each, and some need curl or ssh-keygen.
 PAGES = [
     pytest.param(page, marks=pytest.mark.ci, id=f"{page.parent.name}/{page.stem}")
     for page in DOCS

@@ -38,12 +38,7 @@ def chosen_faults(typed: str | None, skip: str = "") -> list[str]:
     offered = [
         (faults.KINDS | faults.PROGRAM_KINDS | faults.AGENT_KINDS)[name] for name in ("none", *STRIKES)
     ]
-
-    def named(text: str) -> list[str]:
-        return [kind.name for name in faults.split(text) for kind in faults.named(name, offered)]
-
-    skipped = named(skip)
-    chosen = [name for name in (STRIKES if typed is None else named(typed)) if name not in skipped]
-    if skipped and not chosen:
+    chosen = faults.chosen(",".join(STRIKES) if typed is None else typed, skip, offered)
+    if faults.split(skip) and not chosen:
         raise InputError("--faults and --skip leave no fault to try")
     return list(dict.fromkeys(["none", *chosen]))

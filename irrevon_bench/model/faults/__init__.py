@@ -1,6 +1,6 @@
 """The fault catalogue: each fault once, as data, and how a typed name finds it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from irrevon_bench.model.faults import agents, extra, hard, main, parts, premises, programs
 from irrevon_bench.model.faults.kind import Family, Kind, family
@@ -59,3 +59,10 @@ def named(typed: str, among: Iterable[Kind] = KINDS.values(), *, families_first:
     if members:
         raise InputError(f"the fault {typed!r} cannot be imposed here; choose from {', '.join(choices)}")
     raise InputError(unknown("fault", typed, choices))
+
+
+def chosen(typed: str, skip: str, among: Sequence[Kind]) -> list[str]:
+    """The faults that `--faults` names and `--skip` does not, each once and in the order typed."""
+    skipped = {kind.name for name in split(skip) for kind in named(name, among)}
+    wanted = dict.fromkeys(kind.name for name in split(typed) for kind in named(name, among))
+    return [name for name in wanted if name not in skipped]

@@ -27,8 +27,7 @@ _ON_A_WRITE = ("request-lost", "reply-lost")
 
 
 def chosen_faults(typed: str | None, skip: str) -> list[str]:
-    skipped = _names(skip)
-    if not (names := [name for name in _names(_USUAL if typed is None else typed) if name not in skipped]):
+    if not (names := faults.chosen(_USUAL if typed is None else typed, skip, OFFERED)):
         raise InputError("--faults and --skip leave no fault to try")
     return names
 
@@ -79,8 +78,3 @@ class Recoveries:
 
 def _side_calls(history: ProgramHistory) -> Iterable[Called]:
     return (event for event in history if isinstance(event, Called) and event.role is not Role.STEP)
-
-
-def _names(typed: str) -> list[str]:
-    found = (kind.name for name in faults.split(typed) for kind in faults.named(name, OFFERED))
-    return list(dict.fromkeys(found))
