@@ -29,6 +29,14 @@ def v0_1_0(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def v0_2_0(tmp_path, monkeypatch):
+    """Copies of the samples are in the current folder."""
+    shutil.copytree(Path(__file__).parent / "v0_2_0/samples", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture
 def irrevon():
     """Runs a command, requires its exit code, and gives its stdout."""
 

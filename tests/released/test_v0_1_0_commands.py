@@ -3,43 +3,16 @@
 import csv
 import gzip
 import json
-import shlex
 import tomllib
 from hashlib import sha256
 from pathlib import Path
 
 import pytest
+from transcripts import ANY, assert_holds, play_transcript, read
 
 RELEASE = Path(__file__).parent / "v0_1_0"
-ANY = "..."
 
 pytestmark = pytest.mark.usefixtures("v0_1_0")
-
-
-def read(path):
-    return Path(path).read_text(encoding="utf-8")
-
-
-def assert_holds(found, recorded, where):
-    """`found` may have more keys. `ANY` is any value or, at the end of a list, any further items."""
-    if recorded == ANY:
-        return
-    if isinstance(recorded, dict):
-        assert isinstance(found, dict), where
-        for key, value in recorded.items():
-            assert key in found, f"{where} has lost {key!r}"
-            assert_holds(found[key], value, f"{where}.{key}")
-    elif isinstance(recorded, list):
-        assert isinstance(found, list), where
-        if recorded[-1:] == [ANY]:
-            recorded, found = recorded[:-1], found[: len(recorded) - 1]
-        assert len(found) == len(recorded), where
-        for number, pair in enumerate(zip(found, recorded, strict=True)):
-            assert_holds(*pair, f"{where}[{number}]")
-    elif isinstance(recorded, float):
-        assert found == pytest.approx(recorded, rel=1e-6, abs=1e-9), where
-    else:
-        assert found == recorded, where
 
 
 @pytest.mark.parametrize(
@@ -53,12 +26,7 @@ def test_a_changed_answer_is_noticed(found, recorded):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in RELEASE.glob("transcripts/*.jsonl")))
 def test_transcript(irrevon, name):
-    for step in map(json.loads, read(RELEASE / f"transcripts/{name}.jsonl").splitlines()):
-        printed = irrevon(*shlex.split(step["run"]), code=step["exit"])
-        if "json" in step:
-            assert_holds(json.loads(printed), step["json"], f"`{step['run']}`")
-        for path, text in step.get("writes", {}).items():
-            assert text in read(path), f"`{step['run']}` wrote {path} without {text!r}"
+    play_transcript(irrevon, RELEASE / f"transcripts/{name}.jsonl")
 
 
 @pytest.mark.parametrize(("command", "flags"), json.loads(read(RELEASE / "flags.json")).items())
