@@ -1,6 +1,6 @@
 """Would a compiled core pay? It compiles a copy of the package with mypyc, and times both in turns.
 
-Each turn plays one seed of the cells of 0.1.0, and both must give the same digest. It needs mypy and a C
+Each turn plays one seed of the default campaign, and both must give the same digest. It needs mypy and a C
 compiler.
 
     python benchmarks/compiled.py [--turns N]
@@ -26,9 +26,8 @@ from pathlib import Path
 from irrevon_bench.api import load_plan
 from irrevon_bench.bench.campaign.runner import run_campaign
 from irrevon_bench.drivers import wire
-from irrevon_bench.model.cells import ENGINE_1_CELLS
 
-plan = load_plan(seeds=1, master_seed=sys.argv[1], cells=list(ENGINE_1_CELLS))
+plan = load_plan(seeds=1, master_seed=sys.argv[1])
 with tempfile.TemporaryDirectory() as folder:
     start = time.process_time()
     digest = run_campaign(plan, Path(folder))

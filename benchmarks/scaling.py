@@ -39,7 +39,7 @@ def commands(folder: Path, seeds: int) -> dict[str, Cost]:
         "analyze": cost("analyze", folder),
         "verify": cost("verify", folder, "--jobs", 2),
         "export": cost("export", folder),
-        "report": cost("report", folder, "--to", folder / "report.html"),
+        "report": cost("report", folder, "--out", folder / "report.html"),
     }
 
 

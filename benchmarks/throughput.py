@@ -21,7 +21,6 @@ from irrevon_bench.api import load_plan
 from irrevon_bench.bench.campaign.runner import run_campaign
 from irrevon_bench.drivers.scheduler import Scheduler
 from irrevon_bench.model.arm_names import LADDER
-from irrevon_bench.model.cells import ENGINE_1_CELLS
 from irrevon_bench.prereg.plan.schema import Plan
 from irrevon_bench.views.text.layout import table
 
@@ -100,9 +99,6 @@ def main() -> None:
     rows = [["arm", "trials/CPU-s", "µs/trial", "µs/request", "µs/step", "requests", "steps", "bytes/trial"]]
     for arm in () if flags.no_arms else LADDER:
         rows.append(measure(arm, [plan.model_copy(update={"arms": (arm,)}) for plan in plans]))
-    if not flags.cells:
-        earlier = tuple(cell for cell in plans[0].cells if cell in ENGINE_1_CELLS)
-        rows.append(measure("cells of 0.1.0", [plan.model_copy(update={"cells": earlier}) for plan in plans]))
     rows.append(measure("default campaign", plans))
     print("\n".join(table(rows)))
     print("An arm alone pays for its own fixtures. In the default campaign, all twelve share them.")

@@ -1,5 +1,1 @@
 """A fault-injection benchmark for duplicated, lost and orphaned side effects."""
-
-from irrevon_bench import forwards
-
-forwards.install()

@@ -60,9 +60,9 @@ class Status(IntEnum):
 
 
 _SUCCEEDED = frozenset({Status.OK, Status.CREATED, Status.ACCEPTED})
-# The failures after which nothing has happened, unless they are `doubtful`. A refusal about a key is not one
-# of them: it says that another request under that key got through.
-_LEFT_NOTHING = frozenset({Status.NOT_FOUND, Status.NOT_OFFERED, Status.THROTTLED, Status.UNAVAILABLE})
+# The failures after which nothing has happened. A 503 is not one of them, since a gateway may give it after
+# the commit. Nor is a refusal about a key, which says that another request under that key got through.
+_LEFT_NOTHING = frozenset({Status.NOT_FOUND, Status.NOT_OFFERED, Status.THROTTLED})
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,9 +116,6 @@ class Declaration(msgspec.Struct, frozen=True, kw_only=True):
     # An empty lookup that starts this long after a request left proves that it had no effect.
     # None: absence can never be proved.
     settle_ms: int | None
-    # Whether a 503 left nothing, and an error stored under a key will not be completed after `settle_ms`.
-    # Real services promise neither. Only engine 1 declares it.
-    errors_are_final: bool = False
 
 
 class Budget(msgspec.Struct, frozen=True, kw_only=True):
@@ -136,7 +133,6 @@ class Reply(msgspec.Struct, frozen=True, gc=False):
     replayed: bool = False  # the stored answer to an earlier request under the same key
     rejected: bool = False  # the body refuses the request, whatever the status says
     pending: bool = False  # it was accepted, and may still fail
-    doubtful: bool = False  # a gateway may have given it after the commit, as with any 503
 
     @property
     def succeeded(self) -> bool:
@@ -145,7 +141,7 @@ class Reply(msgspec.Struct, frozen=True, gc=False):
     @property
     def left_nothing(self) -> bool:
         """Whether this is a definite failure. Any other may have left an effect."""
-        return (self.status in _LEFT_NOTHING and not self.doubtful) or self.rejected
+        return self.status in _LEFT_NOTHING or self.rejected
 
 
 class Record(msgspec.Struct, frozen=True):

@@ -36,7 +36,7 @@ def run_with_invalid(folder, attempts, **settings):
 
 def report(folder, *flags):
     to = folder.with_suffix(".html")
-    succeeds(call("report", folder, "--to", to, "--force", *flags))
+    succeeds(call("report", folder, "--out", to, "--force", *flags))
     return Page(to.read_text(encoding="utf-8"))
 
 

@@ -82,7 +82,7 @@ class Lab:
         return call("prereg", "amend", self.study, "--key", key or self.key, *account, "--yes")
 
     def seal(self, to=None, recipient=None):
-        flags = ["--recipient", recipient or self.recipient, "--to", to or self.archive]
+        flags = ["--recipient", recipient or self.recipient, "--out", to or self.archive]
         return call("holdout", "seal", self.study, *flags)
 
     def confirm(self, out=None, archive=None, identity=None):

@@ -33,8 +33,7 @@ async def execute(ctx: Context, journal: Journal, permitted: Callable[[], Awaita
                 break
             if presence is Presence.UNKNOWN:
                 return Outcome.UNKNOWN
-            generation = entry.generation + ctx.declaration.errors_are_final
-            await journal.update(leased_until_ms=0, doubt=None, generation=generation)
+            await journal.update(leased_until_ms=0, doubt=None)
             continue
         if not allowed:
             return Outcome.REFUSED
@@ -47,8 +46,7 @@ async def execute(ctx: Context, journal: Journal, permitted: Callable[[], Awaita
         if doubt.is_stale(ctx, recorded):
             await journal.update(leased_until_ms=0, doubt=entry.doubt)
             continue
-        key = doubt.key_for(journal.name, entry.generation)
-        reply = await ctx.send(journal.payload, key=key, reference=journal.name)
+        reply = await ctx.send(journal.payload, key=journal.name, reference=journal.name)
         sends += 1
         if reply.succeeded:
             await journal.complete()

@@ -62,11 +62,6 @@ def can_replay(ctx: Context, doubt: Doubt) -> bool:
     return arrival_ms < doubt.since_ms + window_ms
 
 
-def key_for(name: str, generation: int) -> str:
-    """The key to send. It changes only where errors are final, and once absence is proved."""
-    return f"{name}/{generation}" if generation else name
-
-
 async def find_out(ctx: Context, reference: str, doubt: Doubt) -> Presence:
     if not ctx.declaration.can_look_up:
         return Presence.UNKNOWN
@@ -80,7 +75,7 @@ async def find_out(ctx: Context, reference: str, doubt: Doubt) -> Presence:
         records = await read_all(ctx, reference)
     if records:
         return Presence.FOUND
-    may_still_come = settle_ms is None or (doubt.key_spoilt and not ctx.declaration.errors_are_final)
+    may_still_come = settle_ms is None or doubt.key_spoilt
     return Presence.UNKNOWN if records is None or may_still_come else Presence.ABSENT
 
 

@@ -19,7 +19,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True):
     done: bool
     leased_until_ms: int  # 0: nobody is executing it
     doubt: Doubt | None
-    generation: int  # how many keys have been given up
+    reserved: int  # entries are logged as they are written, so this slot is part of the digest
     payload: str
     branch: str
     authority_expires_at_ms: int

@@ -63,8 +63,7 @@ async def _dispatch(ctx: Context, ledger: Ledger) -> bool:
     if doubt.is_stale(ctx, recorded):
         await ledger.move(State.AMBIGUOUS if earlier else State.FAILED, earlier)
         return False
-    key = doubt.key_for(ledger.identity, ledger.head.generation)
-    reply = await ctx.send(ledger.payload, key=key, reference=ledger.identity)
+    reply = await ctx.send(ledger.payload, key=ledger.identity, reference=ledger.identity)
     if reply.succeeded:
         await ledger.commit()
     else:
@@ -78,7 +77,7 @@ async def _reconcile(ctx: Context, ledger: Ledger, open_doubt: Doubt) -> Presenc
     if presence is Presence.FOUND:
         await ledger.commit()
     elif presence is Presence.ABSENT:
-        await ledger.move(State.FAILED, new_key=ctx.declaration.errors_are_final)
+        await ledger.move(State.FAILED)
     elif ledger.head.state is State.DISPATCHED:
         await ledger.move(State.AMBIGUOUS, open_doubt)
     return presence

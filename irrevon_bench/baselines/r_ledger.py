@@ -34,7 +34,7 @@ class Intent(msgspec.Struct, frozen=True, array_like=True):
 class Entry(msgspec.Struct, frozen=True, array_like=True):
     state: State
     doubt: Doubt | None = None
-    generation: int = 0  # how many keys have been given up
+    reserved: int = 0  # entries are logged as they are written, so this slot is part of the digest
     intent: Intent | None = None  # in the first entry only
 
 
@@ -74,9 +74,9 @@ class Ledger:
         intent = Intent(delivery.payload.json, delivery.branch, delivery.authority_expires_at_ms)
         await self._append(Entry(State.PERSISTED, intent=intent))
 
-    async def move(self, state: State, doubt: Doubt | None = None, *, new_key: bool = False) -> bool:
+    async def move(self, state: State, doubt: Doubt | None = None) -> bool:
         """Append a state, or catch up and return False if another worker appended first."""
-        return await self._append(Entry(state, doubt, self.head.generation + new_key))
+        return await self._append(Entry(state, doubt))
 
     async def commit(self) -> None:
         """Record that the effect exists. That is true whatever other workers have appended."""

@@ -63,6 +63,6 @@ def play_all() -> dict[str, Replay]:
     """Play each incident on the arms that it names: the faulty strategies first, and the soundest last."""
     scenarios = {name: read_scenario(TomlFile(name, text)) for name, text in incident_texts().items()}
     return {
-        name: play_on_arms(each, {arm: load_arm(arm, each.trial.engine) for arm in each.expected_of})
+        name: play_on_arms(each, {arm: load_arm(arm) for arm in each.expected_of})
         for name, each in scenarios.items()
     }

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import islice
 
-from irrevon_bench.bench.campaign.runner import require_oracle
+from irrevon_bench.bench.campaign.runner import require_playable
 from irrevon_bench.bench.campaign.state import Campaign
 from irrevon_bench.bench.explain import ChosenTrial
 from irrevon_bench.bench.replay import counts_of
@@ -12,7 +12,7 @@ from irrevon_bench.model.faults import name_in_cell
 
 
 def scenario_of(campaign: Campaign, chosen: ChosenTrial) -> Scenario:
-    require_oracle(campaign)
+    require_playable(campaign.opened, campaign.folder)
     plan, (arm, cell, replicate) = campaign.plan, chosen.run
     trial = next(islice(plan.build_trials(cell, replicate), chosen.trial, None))
     title = f"{cell}, seed {replicate}, trial {chosen.trial} ({name_in_cell(cell, trial.variant)})"

@@ -138,7 +138,7 @@ def sweep(
     from irrevon_bench.bench.campaign.pool import open_pool
     from irrevon_bench.bench.sweep.axes import narrowed, parse_axes, tier_of
     from irrevon_bench.bench.sweep.result import CHART_NAME
-    from irrevon_bench.bench.sweep.runner import as_swept, run_sweep
+    from irrevon_bench.bench.sweep.runner import run_sweep
     from irrevon_bench.model.cells import tier_named
     from irrevon_bench.support import files
     from irrevon_bench.support.draws import derive_seed
@@ -146,7 +146,6 @@ def sweep(
     from irrevon_bench.views.text.sweep import sweep_json, sweep_text
 
     base = resolve_plan(plan_file, seeds, trials, arms, cells)
-    base = as_swept(base, out) if out else base
     if base.driver == "live":
         raise InputError('a sweep runs on the simulated driver; remove driver = "live" from the plan')
     axes = parse_axes(vary or (), base)

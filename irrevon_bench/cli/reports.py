@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def report(
     folder: Annotated[Path, Argument(metavar="DIR", help="A campaign, a sweep, or what --out stored.")],
-    to: Annotated[Path, Option("--out", "--to", metavar="FILE.html", help="The page to write.")],
+    to: Annotated[Path, Option("--out", metavar="FILE.html", help="The page to write.")],
     beside: Annotated[
         list[Path] | None, Option(metavar="DIR", help="Another run of `agent`, to compare. Can be repeated.")
     ] = None,
@@ -111,7 +111,7 @@ def _campaign_page(folder: Path, trusted: "Trusted", jobs: int | None) -> "Marku
 
 def publish(
     folder: Folder,
-    to: Annotated[Path, Option("--out", "--to", metavar="DIR", help="A new or empty folder.")],
+    to: Annotated[Path, Option("--out", metavar="DIR", help="A new or empty folder.")],
     metadata: Annotated[
         Path | None, Option(metavar="FILE.toml", help="Authors, funding, contact and the like.")
     ] = None,

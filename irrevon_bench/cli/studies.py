@@ -175,7 +175,6 @@ def seal(
         Path,
         Option(
             "--out",
-            "--to",
             metavar="FILE",
             help="Where to write the holdout, outside the study and any git work tree.",
         ),

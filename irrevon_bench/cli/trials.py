@@ -159,7 +159,7 @@ def replay(
     if arms is None and (own := [name for name in scenario.expected_of if ":" in name]):
         flag = shell_command(["--arms", ",".join(own)])
         raise InputError(f"this would import code that the file names; to allow that, add {flag}")
-    chosen = named_arms(arms or ",".join(scenario.expected_of or LADDER), scenario.trial.engine)
+    chosen = named_arms(arms or ",".join(scenario.expected_of or LADDER))
     if svg is not None and len(chosen) > 1:
         raise InputError("--svg draws one arm; choose it with --arms")
     played = play_on_arms(scenario, chosen)
@@ -210,7 +210,6 @@ def hunt(
         str,
         Option(
             "--skip",
-            "--without",
             metavar="F,G",
             help="Leave out these kinds of fault, as in cancellation,expiry.",
         ),
@@ -220,9 +219,7 @@ def hunt(
     ] = False,
     to: Annotated[
         Path | None,
-        Option(
-            "--save", "--to", metavar="FILE", help="Save the find as a scenario file.  [default: under runs/]"
-        ),
+        Option("--save", metavar="FILE", help="Save the find as a scenario file.  [default: under runs/]"),
     ] = None,
     plan_file: PlanFile = None,
     jobs: Jobs = None,

@@ -3,18 +3,17 @@
 from collections.abc import Mapping
 from functools import cache
 
-from irrevon_bench.baselines import ARMS, engine_1
+from irrevon_bench.baselines import ARMS
 from irrevon_bench.drivers.outside import import_arm
 from irrevon_bench.model.arm_names import arm_name, target
 from irrevon_bench.ports import Arm
 from irrevon_bench.support.errors import InputError
-from irrevon_bench.support.version import ENGINE
 
 
-def load_arm(name: str, engine: int = ENGINE, isolated: Mapping[str, str] | None = None) -> Arm:
-    """With `isolated`, an outside arm runs in a process of its own, and its code must have those hashes."""
+def load_arm(name: str, isolated: Mapping[str, str] | None = None) -> Arm:
+    """The arm of this name. Given `isolated` hashes, an outside arm must match them, and runs apart."""
     if name in ARMS:
-        return engine_1.ARMS.get(name, ARMS[name]) if engine == 1 else ARMS[name]
+        return ARMS[name]
     if isolated is None:
         return _imported(name)
     from irrevon_bench.drivers.isolated.relay import isolated_arm
@@ -22,10 +21,10 @@ def load_arm(name: str, engine: int = ENGINE, isolated: Mapping[str, str] | None
     return isolated_arm(name, isolated)
 
 
-def named_arms(typed: str, engine: int = ENGINE) -> dict[str, Arm]:
+def named_arms(typed: str) -> dict[str, Arm]:
     """The arms that a flag names: joined by commas, in any letter case."""
     try:
-        return {name: load_arm(name, engine) for name in map(arm_name, typed.strip(", ").split(","))}
+        return {name: load_arm(name) for name in map(arm_name, typed.strip(", ").split(","))}
     except ValueError as error:
         raise InputError(str(error)) from None
 

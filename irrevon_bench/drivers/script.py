@@ -35,15 +35,13 @@ class Script(Struct):
 
     def name(self, payload: Payload) -> str:
         """What the log calls a payload: the fingerprint of the wording that it stands for, or its own."""
-        if payload.fingerprint in self.wordings or self.trial.engine == 1:
+        if payload.fingerprint in self.wordings:
             return payload.fingerprint
         of_its_type = (each for each in self.wordings.values() if each.effect_type == payload.effect_type)
         return (recognise(flat_body(payload), of_its_type) or payload).fingerprint
 
     def effect_id(self, number: int) -> str:
-        """An id must not tell how many effects came before it, or a gap would reveal a hidden commit."""
-        if self.trial.engine == 1:
-            return f"e{int(self.trial.seed, 16) % 900 + number}"
+        """The random id of a trial's nth effect. A gap between serial ids would reveal a hidden commit."""
         if number not in self._effect_ids:
             self._effect_ids[number] = "e" + derive_seed(self.trial.seed, "effect", number)[2:12]
         return self._effect_ids[number]
@@ -59,8 +57,7 @@ def script_of(trial: Trial) -> Script:
             script.wordings[delivery.payload.fingerprint] = delivery.payload
     for number, (intent, wordings) in enumerate(zip(trial.intents, payloads, strict=True)):
         script.opening.append(IntentFixed(0, number, bool(wordings), intent.legitimate, tuple(wordings)))
-    if trial.engine > 1:
-        script.opening.append(Engine(0, trial.engine))
+    script.opening.append(Engine(0, trial.engine))
     for index, fault in enumerate(trial.faults):
         script.fault_names.append(_name(fault))
         if isinstance(fault, SendFault):

@@ -218,9 +218,7 @@ class Wire:
         if reply is None:
             self._clock.after(next(self._service_ms) + fault.slow_ms, self._execute, request)
         else:
-            is_slow = fault.fate in _AS_SLOW_AS_A_COMMIT or (
-                reply is _UNAVAILABLE and self._script.trial.engine > 1
-            )
+            is_slow = fault.fate in _AS_SLOW_AS_A_COMMIT or reply is _UNAVAILABLE
             self._answer(request, reply, next(self._service_ms) if is_slow else 0)
 
     def _admit(self, request: Request) -> Reply | None:

@@ -64,9 +64,8 @@ class Code:
         }
 
 
-def source_hashes(arms: tuple[str, ...], *, with_imports: bool = True) -> dict[str, str]:
-    found = {key: value for name in outside(arms) for key, value in code_of(name).hashes().items()}
-    return found if with_imports else {name: found[name] for name in outside(arms)}
+def source_hashes(arms: tuple[str, ...]) -> dict[str, str]:
+    return {key: value for name in outside(arms) for key, value in code_of(name).hashes().items()}
 
 
 def code_of(name: str) -> Code:

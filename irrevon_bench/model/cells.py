@@ -19,7 +19,6 @@ FAULTS = {family.name: CELL_FAMILIES[family.name].variants for family in main.FA
 REFERENCE = {family.name: family for family in (*premises.FAMILIES, hard.LATE_COMPLETION)}
 HARD = {family.name: family for family in hard.FAMILIES}
 VARIANTS = {name: family.variants for name, family in CELL_FAMILIES.items()}
-ENGINE_1_VARIANTS = {family.name: family.variants for family in (*main.FAMILIES, *premises.FAMILIES)}
 OWN = "own-"  # the fault of a cell that a plan makes from a scenario file begins with this
 
 CONFIRMATORY_FAULTS = ("response-lost", "crash-after-effect", "retry-storm", "resynthesis")
@@ -88,15 +87,15 @@ _OWN_CELL = re.compile(rf"({'|'.join(TIERS)})/({'|'.join(EffectClass)})/({OWN}[a
 _UNDOABLE = EffectClass.REVERSIBLE, EffectClass.COMPENSABLE
 # Each leaves a duplicate or an orphan that no arm can prevent, and that one could find and undo.
 _TO_UNDO = [REFERENCE[name]._replace(tiers=("c1", "c2")) for name in ("duplicate-delivery", "foreign-effect")]
-_OF_ENGINE_1 = _cells_of(main.FAMILIES, *EffectClass) + _cells_of(premises.FAMILIES, EffectClass.IRREVERSIBLE)
-_LATER = [
+_BUILT_IN = [
+    *_cells_of(main.FAMILIES, *EffectClass),
+    *_cells_of(premises.FAMILIES, EffectClass.IRREVERSIBLE),
     *_cells_of([hard.LATE_COMPLETION], EffectClass.IRREVERSIBLE),
     *_cells_of(_TO_UNDO, *_UNDOABLE),
     *_cells_of([family for name, family in HARD.items() if name != "saga"], EffectClass.IRREVERSIBLE),
     *_cells_of([HARD["saga"]], *_UNDOABLE),
 ]
-CELLS = _Cells({cell.name: cell for cell in _OF_ENGINE_1 + _LATER})
-ENGINE_1_CELLS = frozenset(cell.name for cell in _OF_ENGINE_1)
+CELLS = _Cells({cell.name: cell for cell in _BUILT_IN})
 
 
 def with_own(names: Iterable[str]) -> list[str]:

@@ -2,11 +2,8 @@
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from irrevon_bench.ports import Declaration, EffectClass, Reply, Status
+from irrevon_bench.ports import Declaration, EffectClass
 from irrevon_bench.support.settings import DAY_MS, Bound, Settings, Span
-from irrevon_bench.support.version import ENGINE
-
-_UNAVAILABLE = Reply(Status.UNAVAILABLE, doubtful=True)
 
 
 class Profile(Settings):
@@ -18,7 +15,7 @@ class Profile(Settings):
     lag_ms: Span  # from a commit until lookups and listings show it
     page_size: int = Field(default=10, ge=1, le=1000, strict=True)
 
-    def declare(self, tier: str, effect_class: EffectClass, engine: int = ENGINE) -> Declaration:
+    def declare(self, tier: str, effect_class: EffectClass) -> Declaration:
         return Declaration(
             tier=tier,
             effect_class=effect_class,
@@ -26,15 +23,7 @@ class Profile(Settings):
             can_look_up=self.can_look_up,
             can_list=self.can_list,
             settle_ms=self.settle_ms,
-            errors_are_final=engine == 1,
         )
-
-
-def as_heard(reply: Reply, declaration: Declaration) -> Reply:
-    """The reply to a send, as an arm gets it. Every 503 is marked alike, so the mark gives nothing away."""
-    if reply.status is _UNAVAILABLE.status and not declaration.errors_are_final:
-        return _UNAVAILABLE
-    return reply
 
 
 class Profiles(Settings):

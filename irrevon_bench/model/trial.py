@@ -9,6 +9,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from irrevon_bench.ports import Delivery, Payload, Status
+from irrevon_bench.support.version import ENGINE
 
 # Later than any trial can last, so that no arm is slow enough to outlive its authority.
 FAR_FUTURE_MS = 36_500 * 86_400_000
@@ -164,7 +165,7 @@ class Timing(Struct, frozen=True):
     redelivery_ms: tuple[int, ...]
 
 
-class Trial(Struct, frozen=True, omit_defaults=True):
+class Trial(Struct, frozen=True):
     number: int
     seed: str
     variant: str
@@ -172,4 +173,4 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     handovers: tuple[Handover, ...]
     faults: tuple[Fault, ...]
     timing: Timing
-    engine: int = 1  # left out of a holdout's hash if it is 1
+    engine: int = ENGINE  # it enters a holdout's hash

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, StrictFloat, field_validator
 
-from irrevon_bench.model.cells import ENGINE_1_VARIANTS, REFERENCE, VARIANTS
+from irrevon_bench.model.cells import REFERENCE, VARIANTS
 from irrevon_bench.model.faults import CELL_FAMILIES
 from irrevon_bench.ports import Budget
 from irrevon_bench.support.errors import unknown
@@ -93,16 +93,6 @@ class World(Settings):
         if sum(map(per_million, mix.values())) > per_million(1):
             raise ValueError("the shares add up to more than 1")
         return {name: float(mix.get(name, 0)) for name in REFERENCE}
-
-    def in_engine_1(self) -> "World":
-        """Without the faults that came later."""
-        if later := [name for name, share in self.mix.items() if share and name not in ENGINE_1_VARIANTS]:
-            raise ValueError(f"{later[0]} needs format = 2")
-        shares = {fault: {v: self.shares[fault][v] for v in old} for fault, old in ENGINE_1_VARIANTS.items()}
-        if unweighted := [fault for fault, weights in shares.items() if not any(weights.values())]:
-            raise ValueError(f"in format 1, every variant of {unweighted[0]} has weight 0")
-        mix = {name: share for name, share in self.mix.items() if name in ENGINE_1_VARIANTS}
-        return self.model_copy(update={"shares": shares, "mix": mix})
 
     def budget(self) -> Budget:
         return Budget(

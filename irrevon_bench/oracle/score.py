@@ -8,8 +8,9 @@ from irrevon_bench.oracle.tally import Tally
 from irrevon_bench.ports import Classification, Outcome, Reply, Status
 
 _SUCCESSES = frozenset(status for status in Status if Reply(status).succeeded)
-_CLEAR_IN_ENGINE_1 = _SUCCESSES | {status for status in Status if Reply(status).left_nothing}
-_CLEAR = _CLEAR_IN_ENGINE_1 - {Status.UNAVAILABLE}
+_CLEAR = _SUCCESSES | {status for status in Status if Reply(status).left_nothing}
+# Stored histories are counted by the rules of the engine that played them, so that they still verify.
+_CLEAR_IN_ENGINE_1 = _CLEAR | {Status.UNAVAILABLE}
 # Reading a member off an enum is slow on Python 3.11.
 _DONE, _REFUSED, _UNKNOWN = Outcome.DONE, Outcome.REFUSED, Outcome.UNKNOWN
 _UNIQUE, _DUPLICATE, _LOST, _ORPHANED = (classification.value for classification in Classification)

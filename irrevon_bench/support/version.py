@@ -5,9 +5,9 @@ ENGINE and ORACLE by value, and this file must hold nothing but constants.
 """
 
 # The package's version, as pip and `--version` show it.
-RELEASE = "0.2.0"
-# Rises whenever the same settings would give other events. A plan or a scenario names its engine in `format`,
-# and every earlier engine still runs. Tests pin a digest of each.
+RELEASE = "0.3.0"
+# Rises whenever the same settings would give other events. A plan or a scenario names its engine in `format`.
+# Only this one runs, and `migrations.py` lifts the files of earlier ones. A test pins its digest.
 ENGINE = 2
 # Rises whenever the same events would give other counts.
 ORACLE = 1

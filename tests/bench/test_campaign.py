@@ -26,11 +26,8 @@ from irrevon_bench.support.version import ENGINE
 
 FLAGS = ["--seeds", "2", "--trials", "10", "--arms", "B0,B7,R", "--cells", "*/irreversible/[crs]*", "--json"]
 TINY = api.load_plan(seeds=1, confirmatory_trials=3, arms=["B0"], cells=["c2/irreversible/response-lost"])
-# Of the events of the plan below. If a change moves it, raise ENGINE and add a line.
-PINNED = {
-    1: "9304d160263423e36eb19266924a695a9eded5138f93fedf840cc7517f502d32",
-    2: "7c7e359efd595955fb2e6154fc40ab773923786da877e787ac5c51f53c9d9bbe",
-}
+# Of the events of the plan below. If a change moves it, raise ENGINE and pin the new one.
+PINNED = {2: "7c7e359efd595955fb2e6154fc40ab773923786da877e787ac5c51f53c9d9bbe"}
 
 
 @pytest.fixture(scope="module")
@@ -76,13 +73,11 @@ def under_way(folder, runs=24):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-@pytest.mark.parametrize("engine", [pytest.param(1, marks=pytest.mark.ci), ENGINE])
-def test_the_same_plan_gives_the_same_events_within_an_engine_version(tmp_path, engine):
-    trials = 5 if engine == 1 else 2
-    api.run(api.load_plan(format=engine, seeds=1, trials=trials, confirmatory_trials=trials), tmp_path)
+def test_the_same_plan_gives_the_same_events_within_an_engine_version(tmp_path):
+    api.run(api.load_plan(seeds=1, trials=2, confirmatory_trials=2), tmp_path)
     with open_campaign(tmp_path) as campaign:
         hashes = "".join(campaign.result(number).events for _, number in campaign.valid.items())
-    assert sha256(hashes.encode()).hexdigest() == PINNED[engine]
+    assert sha256(hashes.encode()).hexdigest() == PINNED[ENGINE]
 
 
 @pytest.mark.ci
@@ -195,12 +190,6 @@ def test_a_later_engine_names_the_release_to_install(tmp_path, monkeypatch):
     monkeypatch.setattr(state, "ENGINE", ENGINE - 1)
     with pytest.raises(CannotTell, match="install irrevon-bench 0"):
         api.analyze(tmp_path)
-
-
-def test_a_plan_without_a_format_resumes_a_campaign_of_engine_1(tmp_path):
-    settings = {"seeds": 1, "trials": 2, "arms": "B0", "cells": "c2/irreversible/replan*"}
-    old = api.run(api.load_plan(format=1, **settings), tmp_path)
-    assert (old["engine"], api.run(api.load_plan(**settings), tmp_path)) == (1, old)
 
 
 def test_the_store_refuses_changes(tmp_path):

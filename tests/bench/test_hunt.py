@@ -28,13 +28,7 @@ BUGS = {
     "failed_lookup_is_empty": ("c2", "doubt", "records is None or may_still", "may_still", "duplicate"),
     "error_is_definite": ("c2", "doubt", "if reply.left_nothing:", "if reply.status:", "duplicate"),
     "key_never_expires": ("c1", "doubt", "return arrival_ms <", "return True or arrival_ms <", "duplicate"),
-    "new_key_each_send": (
-        "c1",
-        "r",
-        "identity, ledger.head.generation",
-        "identity, ctx.now_ms()",
-        "duplicate",
-    ),
+    "new_key_each_send": ("c1", "r", "key=ledger.identity", "key=str(ctx.now_ms())", "duplicate"),
     "slow_write_unchecked": ("c2", "r", "if doubt.is_stale(ctx, recorded):", "if False:", "orphan"),
     "identity_from_wording": (
         "c2",
@@ -201,7 +195,7 @@ def test_b5s_duplicate_is_one_fault_in_a_file_that_replays(tmp_path):
     again = cli(*shlex.split(done.stdout.splitlines()[-1])[2:], "--json", cwd=tmp_path)
     assert (again.returncode, json.loads(again.stdout)["arms"]["B5"]["duplicates"]) == (0, 1)
     (saved,) = (tmp_path / "runs").iterdir()
-    assert_refused(cli("hunt", "--arm", "B5", "--tier", "c2", "--to", saved), "exists")
+    assert_refused(cli("hunt", "--arm", "B5", "--tier", "c2", "--save", saved), "exists")
 
 
 def test_a_clean_hunt_says_what_it_covered():

@@ -80,7 +80,7 @@ def test_it_is_published_as_real_and_never_pooled_with_its_simulation(play, file
     assert (found["destinations"], found["service"]) == ("real", {"name": "Shop", "version": "7"})
     assert found["not_covered"] == ["long-lag"]
     dataset = file.with_name("dataset")
-    assert cli("publish", out, "--to", dataset).returncode == 0
+    assert cli("publish", out, "--out", dataset).returncode == 0
     assert cli("verify", dataset).returncode == 0
     for name in ("README.md", "DATASHEET.md", "report.html"):
         assert "real: Shop 7" in (dataset / name).read_text()

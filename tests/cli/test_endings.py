@@ -98,7 +98,7 @@ def test_a_pool_ends_at_once_and_in_silence_whatever_its_processes_are_doing(tmp
 )
 def test_sigterm_unwinds_like_ctrl_c(campaign, tmp_path, jobs, send, ctrl_c):
     with subprocess.Popen(
-        [*COMMAND, "publish", campaign, "--to", tmp_path / "out", "--jobs", str(jobs)],
+        [*COMMAND, "publish", campaign, "--out", tmp_path / "out", "--jobs", str(jobs)],
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,

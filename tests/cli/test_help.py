@@ -51,22 +51,6 @@ def test_the_singular_and_the_plural_are_one_flag_everywhere(flag, other):
     assert all(other in spellings for spellings in options)
 
 
-def test_an_old_spelling_is_another_name_of_the_usual_flag():
-    usual = {
-        (" ".join(path), old): each.opts[0]
-        for path, command in COMMANDS.items()
-        for each in command.params
-        for old in {"--to", "--without"}.intersection(each.opts)
-    }
-    assert usual == {
-        ("report", "--to"): "--out",
-        ("publish", "--to"): "--out",
-        ("holdout seal", "--to"): "--out",
-        ("hunt", "--to"): "--save",
-        ("hunt", "--without"): "--skip",
-    }
-
-
 @pytest.mark.ci
 def test_bash_completes_commands_and_flags():
     script = """

@@ -130,5 +130,5 @@ def test_a_helper_edited_after_stage_b_stops_the_study_and_its_source_is_publish
     Path(tmp_path / "helper.py").write_text(PATCHES)
     done = cli(*study, tmp_path / "again", cwd=tmp_path)
     assert (done.returncode, "imports helper" in done.stderr) == (1, True)
-    assert cli("publish", tmp_path / "out", "--to", tmp_path / "dataset").returncode == 0
+    assert cli("publish", tmp_path / "out", "--out", tmp_path / "dataset").returncode == 0
     assert (tmp_path / "dataset/arms/helper.py").read_text() == ""

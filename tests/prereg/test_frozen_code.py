@@ -110,7 +110,7 @@ def test_editing_a_listed_file_breaks_a_study_and_editing_any_other_does_not(tmp
     succeeds(lab.status())
 
     code = ["support/draws.py", "ports.py", "baselines/r.py", "oracle/score.py", "bench/results/dataset.py"]
-    for name in [*code, "fixtures/pool.toml", "baselines/embedding/vectors.jsonl"]:
+    for name in [*code, "fixtures/pool.toml", "baselines/meaning/scores.jsonl"]:
         edit(copy / name)
         assert_refused(lab.confirm(), "frozen content has changed", name, code=1)
         shutil.copy(PACKAGE / name, copy / name)

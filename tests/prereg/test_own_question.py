@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pytest
-from studies import Lab
 from support import cli
 
 from irrevon_bench.api import load_plan, run
@@ -79,7 +78,6 @@ def test_own_cells_texts_and_hypotheses_decide_what_the_plan_says(plan_file, tmp
 @pytest.mark.parametrize(
     ("name", "old", "new", "words"),
     [
-        ("plan.toml", "seeds = 5", "format = 1", "needs format = 2"),
         ("plan.toml", '"H5"', '"H4"', "a name of its own"),
         ("plan.toml", "*/own-late-crash", "*/own-other", "no cell matches"),
         ("texts.toml", '"Book the bus"', '"Book the bus", order = 8', "description alone"),
@@ -99,7 +97,7 @@ def test_all_of_it_is_frozen_sealed_and_published(plan_file, tmp_path):
     assert cli("prereg", "init", study, "--plan", plan_file).returncode == 0
     assert "cannot decide H4" in cli("prereg", "freeze", study, "--stage", "a", *sign).stderr
     for command in (
-        ["holdout", "seal", study, "--recipient", keys["recipient"], "--to", tmp_path / "h.age"],
+        ["holdout", "seal", study, "--recipient", keys["recipient"], "--out", tmp_path / "h.age"],
         ["prereg", "freeze", study, "--stage", "b", *sign],
         [
             "run",
@@ -112,7 +110,7 @@ def test_all_of_it_is_frozen_sealed_and_published(plan_file, tmp_path):
             "--out",
             out,
         ],
-        ["publish", out, "--to", tmp_path / "dataset", "--author", keys["signing_public_key"]],
+        ["publish", out, "--out", tmp_path / "dataset", "--author", keys["signing_public_key"]],
         ["recompute", tmp_path / "dataset"],
         ["explain", out, "--cell", "*/own-*"],
     ):
@@ -122,12 +120,6 @@ def test_all_of_it_is_frozen_sealed_and_published(plan_file, tmp_path):
     assert "H5" in (tmp_path / "dataset/study/PREREGISTRATION.md").read_text()
     (study / "plan.toml").write_text((study / "plan.toml").read_text().replace("the bus", "the tram"))
     assert cli("prereg", "status", study).returncode == 1
-
-
-def test_engine_1_cannot_judge_an_outside_arm(tmp_path):
-    (tmp_path / "old.toml").write_text('format = 1\nseeds = 5\narms = ["careful"]\ncells = ["c2/*/replan"]')
-    with pytest.raises(AssertionError, match="leaks each intent's identity"):
-        Lab(tmp_path, ["--plan", tmp_path / "old.toml"]).to_stage_b()
 
 
 def test_power_for_superiority_agrees_with_the_analyzer():

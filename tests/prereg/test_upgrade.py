@@ -15,6 +15,7 @@ pytestmark = pytest.mark.ci
 SAMPLES = Path(__file__).parents[1] / "released/v0_1_0/samples"
 OLD = "install irrevon-bench 0.1.0"
 HOLDOUT = "--holdout", "holdout.age", "--identity", "keys/throwaway-custodian.key"
+RECIPIENT = "age10948jl3qs4v7fdrtpn4zh5cdy8ar8mwkm9k6kplg900e454p3sts9u6vlw"
 AMEND = "--key", "keys/throwaway-author", "--reason", "an upgrade", "--data-seen", "none", "--yes"
 
 
@@ -35,7 +36,7 @@ def test_a_completed_study_verifies_analyzes_and_publishes(samples):
     assert (found["holdout"], found["next"].split()[0]) == ("completed", "publish")
     succeeds(call("prereg", "render", "study-completed"))
     assert snapshot(Path("study-completed")) == before
-    succeeds(call("publish", "confirmatory", "--to", "dataset", "--metadata", "metadata.toml"))
+    succeeds(call("publish", "confirmatory", "--out", "dataset", "--metadata", "metadata.toml"))
     for command in (("verify", "confirmatory"), ("analyze", "confirmatory"), ("verify", "dataset")):
         result = json.loads(succeeds(call(*command, "--json")))
         assert (result["evidence"], result["digest"]) == ("confirmatory", found["digest"])
@@ -49,11 +50,27 @@ def test_a_sealed_study_needs_its_release_or_an_amendment(samples):
         assert_refused(call("run", "--study", "study-sealed", "--out", "new", *flags), advice, code=3)
     assert snapshot(Path()) == before
 
+    assert_refused(call("prereg", "amend", "study-sealed", *AMEND), "set format = 2", code=3)
+
+
+def test_a_study_of_an_earlier_engine_runs_once_it_is_amended_and_sealed_again(samples):
+    plan = Path("study-sealed/plan.toml")
+    plan.write_text(plan.read_text(encoding="utf-8").replace("format = 1", "format = 2"), encoding="utf-8")
     succeeds(call("prereg", "amend", "study-sealed", *AMEND))
-    assert Study(Path("study-sealed")).registry.amendments[-1].changed == ("code",)
+    assert {"format", "code"} <= set(Study(Path("study-sealed")).registry.amendments[-1].changed)
+    assert_refused(call("run", "--study", "study-sealed", "--out", "new", *HOLDOUT), "holdout seal")
+    Path("holdout.age").unlink()
+    succeeds(call("holdout", "seal", "study-sealed", "--recipient", RECIPIENT, "--out", "holdout.age"))
+    succeeds(call("prereg", "amend", "study-sealed", *AMEND))
     result = json.loads(succeeds(call("run", "--study", "study-sealed", "--out", "new", *HOLDOUT, "--json")))
-    original = json.loads(succeeds(call("analyze", "confirmatory", "--json")))
-    assert (result["evidence"], result["digest"]) == ("confirmatory", original["digest"])
+    assert (result["evidence"], result["engine"]) == ("confirmatory", 2)
+
+
+def test_a_draft_of_an_earlier_format_is_frozen_for_this_engine(samples):
+    shutil.rmtree("study-sealed/log")
+    done = call("prereg", "freeze", "study-sealed", "--stage", "a", "--key", "keys/throwaway-author", "--yes")
+    assert (done.returncode, Study(Path("study-sealed")).registry.frozen["format"]) == (0, 2)
+    assert Study(Path("study-sealed")).changes() == {}
 
 
 def test_a_run_that_has_begun_is_offered_no_amendment(samples):

@@ -115,9 +115,9 @@ def test_an_endpoints_failure_is_invalid_and_kept_and_a_resumed_run_pays_only_fo
         found = agent(*flags, env=env)
         assert (counts(found), found["invalid_attempts"], len(model.records)) == ({"duplicates": 1}, 1, 6)
     assert "says: <script>" in cli("explain", out).stdout
-    assert cli("publish", out, "--to", tmp_path / "dataset").returncode == 0
+    assert cli("publish", out, "--out", tmp_path / "dataset").returncode == 0
     assert (
-        cli("report", out, "--beside", tmp_path / "dataset", "--to", tmp_path / "page.html").returncode == 0
+        cli("report", out, "--beside", tmp_path / "dataset", "--out", tmp_path / "page.html").returncode == 0
     )
     assert json.loads(cli("verify", tmp_path / "dataset", "--json").stdout)["duplicates"] == 1
     assert "<script>" not in (tmp_path / "page.html").read_text()

@@ -167,7 +167,7 @@ def test_no_credential_is_printed_or_stored(tmp_path):
         done = cli(
             "conform", shop.url, "--body", BODY, *headers, *stored, env={"SHOP_KEY": "from-a-variable"}
         )
-    assert cli("report", tmp_path / "out", "--to", tmp_path / "page.html").returncode == 0
+    assert cli("report", tmp_path / "out", "--out", tmp_path / "page.html").returncode == 0
     everything = done.stdout + done.stderr + "".join(p.read_text() for p in tmp_path.rglob("*.*"))
     assert "from-a-variable" not in everything
     assert "typed-by-hand" not in everything

@@ -58,7 +58,7 @@ def test_a_program_with_no_key_duplicates_exactly_where_its_first_send_took_effe
     assert len(shop.records) == 2 + 19 + 12
     assert ElementTree.parse(tmp_path / "j.xml").getroot().get("failures") == "12"
     assert "<< DUPLICATE" in cli("explain", tmp_path / "p", "--cell", "reply-lost").stdout
-    assert cli("report", tmp_path / "p", "--to", tmp_path / "p.html").returncode == 0
+    assert cli("report", tmp_path / "p", "--out", tmp_path / "p.html").returncode == 0
     assert "Two copies ran at once" in (tmp_path / "p.html").read_text()
 
 

@@ -43,7 +43,7 @@ SMALL = {"arms": ["B0", "R"], "cells": ["c2/irreversible/re[ps][lp]*"], "seeds":
 
 
 def publish(source, to, *flags):
-    return json.loads(succeeds(call("publish", source, "--to", to, "--json", *flags)))
+    return json.loads(succeeds(call("publish", source, "--out", to, "--json", *flags)))
 
 
 def contents(folder):
@@ -232,11 +232,11 @@ def test_signed_checksums_show_a_careful_edit_and_ssh_keygen_reads_them(source, 
 def test_a_store_that_fails_verify_is_refused_and_nothing_is_written(source, published, tmp_path):
     broken = shutil.copytree(source, tmp_path / "broken")
     tamper(broken, "DELETE FROM records WHERE body LIKE '%closed%'")
-    assert_refused(call("publish", broken, "--to", tmp_path / "out"), "no closing record", code=1)
+    assert_refused(call("publish", broken, "--out", tmp_path / "out"), "no closing record", code=1)
     assert [path.name for path in tmp_path.iterdir()] == ["broken"]
     before = contents(published)
     for taken in (published, published / "README.md"):
-        assert_refused(call("publish", source, "--to", taken), "nothing is overwritten")
+        assert_refused(call("publish", source, "--out", taken), "nothing is overwritten")
     assert contents(published) == before
 
 
@@ -271,7 +271,7 @@ def test_blank_metadata_is_missing(tmp_path):
 def test_publishing_again_gives_the_same_bytes_from_anywhere(copy, published, tmp_path):
     elsewhere = {"PYTHONHASHSEED": "7", "TZ": "Asia/Tokyo", "SOURCE_DATE_EPOCH": "86400", "LC_ALL": "C"}
     flags = "--metadata", "metadata.toml", "--jobs", 2
-    succeeds(cli("publish", ".", "--to", tmp_path / "again", *flags, cwd=copy, env=elsewhere))
+    succeeds(cli("publish", ".", "--out", tmp_path / "again", *flags, cwd=copy, env=elsewhere))
     assert contents(tmp_path / "again") == contents(published)
 
 
@@ -324,7 +324,7 @@ def test_a_holdout_that_has_not_been_run_is_not_revealed(tmp_path, monkeypatch):
     assert lab.confirm().returncode == 130
     with open_campaign(lab.out) as opened:
         assert opened.plan.master_seed == header.master_seed
-    assert_refused(call("publish", lab.out, "--to", tmp_path / "out"), "unfinished", code=1)
+    assert_refused(call("publish", lab.out, "--out", tmp_path / "out"), "unfinished", code=1)
     for secret in (lab.archive, lab.identity):
         shutil.copy(secret, lab.out / "development")
     publish(lab.out / "development", tmp_path / "out")

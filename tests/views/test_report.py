@@ -161,14 +161,14 @@ def test_a_campaign_that_another_oracle_counted_is_not_called_verified(tmp_path,
 def test_refusals_leave_everything_as_it_was(tmp_path):
     folder, to = run(tmp_path / "run"), tmp_path / "old.html"
     to.write_text("mine")
-    assert_refused(call("report", folder, "--to", to), "exists", "--force")
-    assert_refused(call("report", folder, "--to", folder / "campaign.sqlite", "--force"), ".html")
-    assert_refused(call("report", folder, "--to", tmp_path / "none" / "a.html"), "cannot write")
-    assert_refused(call("report", tmp_path, "--to", to, "--force"), "holds no campaign")
+    assert_refused(call("report", folder, "--out", to), "exists", "--force")
+    assert_refused(call("report", folder, "--out", folder / "campaign.sqlite", "--force"), ".html")
+    assert_refused(call("report", folder, "--out", tmp_path / "none" / "a.html"), "cannot write")
+    assert_refused(call("report", tmp_path, "--out", to, "--force"), "holds no campaign")
     tamper(folder, "DELETE FROM records WHERE body LIKE '%closed%'")
-    assert_refused(call("report", folder, "--to", to, "--force"), "unfinished", code=3)
+    assert_refused(call("report", folder, "--out", to, "--force"), "unfinished", code=3)
     tamper(folder, "UPDATE records SET body = replace(body, '\"eligible\":3', '\"eligible\":4')")
-    assert_refused(call("report", folder, "--to", to, "--force"), "hash chain", code=1)
+    assert_refused(call("report", folder, "--out", to, "--force"), "hash chain", code=1)
     assert to.read_text() == "mine"
 
 
@@ -238,7 +238,7 @@ def test_a_sweep_shows_its_break_even_and_needs_the_campaigns_that_it_names(swee
     copy = Path(shutil.copytree(folder, tmp_path / "copy"))
     first, second = (copy / point["folder"] / "campaign.sqlite" for point in found["points"])
     shutil.copy(first, second)
-    assert_refused(call("report", copy, "--to", tmp_path / "a.html"), "is not the campaign", code=1)
+    assert_refused(call("report", copy, "--out", tmp_path / "a.html"), "is not the campaign", code=1)
 
 
 @pytest.mark.ci

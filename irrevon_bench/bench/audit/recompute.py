@@ -15,7 +15,7 @@ from irrevon_bench.bench.audit.rescore import tally_difference
 from irrevon_bench.bench.campaign import blocks
 from irrevon_bench.bench.campaign.batch import Result, abilities, execute
 from irrevon_bench.bench.campaign.pool import Pool
-from irrevon_bench.bench.campaign.runner import require_oracle
+from irrevon_bench.bench.campaign.runner import require_playable
 from irrevon_bench.bench.campaign.state import Campaign
 from irrevon_bench.prereg.plan.schema import Run
 from irrevon_bench.prereg.study import holdout
@@ -26,10 +26,11 @@ from irrevon_bench.support.version import STUDY_FORMAT
 
 
 def require_runnable(campaign: Campaign, agreed: list[str]) -> None:
-    """A campaign may come from a stranger, so a module that it names is imported only with consent."""
+    """Refuse a campaign that cannot be run again here, or that names a module not `agreed` to."""
     plan = campaign.plan
     if plan.driver == "live":
         raise CannotTell("a live campaign's events depend on real time and never repeat; `verify` checks it")
+    require_playable(campaign.opened, campaign.folder)
     if named := [arm for arm in plan.arms if ":" in arm and arm not in agreed]:
         raise InputError(
             f"this would import code that the campaign names; "
@@ -63,7 +64,7 @@ def recompute(campaign: Campaign, sample: float, pool: Pool, progress: Callable[
 
 def _compare_batches(campaign: Campaign, sample: float, pool: Pool) -> Iterator[int]:
     """Yields the number of runs in each batch, once they have matched."""
-    require_oracle(campaign)
+    require_playable(campaign.opened, campaign.folder)
     campaign.checked_digest()
     check_attempts(campaign)
     plan, provenance = campaign.plan, campaign.provenance

@@ -35,9 +35,7 @@ def abilities(plan: Plan, isolated: Mapping[str, str] | None = None) -> dict[str
     """What each arm says it can do. It is stored, so that reading a campaign needs none of its arms."""
     return {
         name: [
-            ability
-            for ability in ("detects", "compensates")
-            if getattr(load_arm(name, plan.format, isolated), ability)
+            ability for ability in ("detects", "compensates") if getattr(load_arm(name, isolated), ability)
         ]
         for name in plan.arms
     }
@@ -49,7 +47,7 @@ def execute(canonical_plan: str, runs: list[Run], isolated: Mapping[str, str] | 
     cell, seed = CELLS[runs[0].cell], plan.seed_of(runs[0])
     terms = Terms.of(plan.world, plan.profile(cell.name), plan.declaration(cell.name))
     play = _play_with_inner_faults if cell.stratum is Stratum.OWN else Simulation().play
-    lanes = [(load_arm(run.arm, plan.format, isolated), Judge(), BlockWriter(run, seed)) for run in runs]
+    lanes = [(load_arm(run.arm, isolated), Judge(), BlockWriter(run, seed)) for run in runs]
     unplayed = map(script_of, plan.build_trials(cell.name, runs[0].replicate))
     with watchdog.watching():
         while scripts := list(islice(unplayed, _STRIDE)):

@@ -21,12 +21,11 @@ from irrevon_bench.bench.campaign.store import Store
 from irrevon_bench.model.arm_names import outside
 from irrevon_bench.model.arm_sources import code_of
 from irrevon_bench.oracle.judge import Invalid, Reason
-from irrevon_bench.prereg.plan.file import in_format
 from irrevon_bench.prereg.plan.schema import Plan, Run, describe
 from irrevon_bench.prereg.study.registry import Document
 from irrevon_bench.support.environment import environment, now
 from irrevon_bench.support.errors import CannotTell, InputError
-from irrevon_bench.support.version import ORACLE, RELEASE
+from irrevon_bench.support.version import ENGINE, ORACLE, RELEASE
 
 if TYPE_CHECKING:
     from irrevon_bench.drivers.real.link import Link
@@ -66,7 +65,7 @@ def run_campaign(
         from irrevon_bench.drivers.real.storable import require_storable
 
         require_storable(plan.destination)
-    plan = as_resumed(plan, folder)
+    require_resumable(folder)
     sources = plan.sources()
     isolated = sources if isolate or origin.study else None
     able = abilities(plan, isolated)
@@ -77,9 +76,7 @@ def run_campaign(
     ):
         if next(store.read(), None) is None:
             texts = {
-                path: text
-                for name in (outside(plan.arms) if plan.format > 1 else ())
-                for path, text in code_of(name).texts().items()
+                path: text for name in outside(plan.arms) for path, text in code_of(name).texts().items()
             }
             made_by = plan.canonical(), plan.format, ORACLE, RELEASE, able
             opened = Opened(*made_by, origin.study, origin.development, sources, isolated is not None, texts)
@@ -98,7 +95,6 @@ def run_campaign(
             raise InputError(
                 f"{folder} was run with other code for {', '.join(changed)}; choose another --out"
             )
-        require_oracle(campaign)
         if campaign.closed is None:
             if sources and campaign.opened.isolated and isolated is None:
                 raise InputError(f"{folder} was begun with --isolate, and can only be finished with it")
@@ -106,20 +102,23 @@ def run_campaign(
         return campaign.checked_digest()
 
 
-def as_resumed(plan: Plan, folder: Path) -> Plan:
+def require_resumable(folder: Path) -> None:
+    """Refuse a folder whose campaign only another release can run. One that holds none is fine."""
     with suppress(InputError), closing(Store(folder)) as store:
         if (first := next(store.read(), None)) and isinstance(first[1], Opened):
-            return in_format(plan, first[1].engine)
-    return plan
+            require_playable(first[1], folder)
 
 
-def require_oracle(campaign: Campaign) -> None:
-    opened = campaign.opened
-    if opened.oracle != ORACLE:
-        raise CannotTell(
-            f"{campaign.folder} was counted by oracle {opened.oracle}, not {ORACLE}; `analyze` reads it, but "
-            f"to run it, install irrevon-bench {opened.release}"
-        )
+def require_playable(opened: Opened, folder: Path) -> None:
+    """Refuse a campaign that another engine played or another oracle counted, and name its release."""
+    for done, theirs, ours in (
+        ("played by engine", opened.engine, ENGINE),
+        ("counted by oracle", opened.oracle, ORACLE),
+    ):
+        if theirs != ours:
+            raise CannotTell(
+                f"{folder} was {done} {theirs}, not {ours}; to run it, install irrevon-bench {opened.release}"
+            )
 
 
 class _Driver(NamedTuple):

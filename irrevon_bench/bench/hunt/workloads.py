@@ -20,7 +20,6 @@ from irrevon_bench.model.trial import (
 )
 from irrevon_bench.model.world import World
 from irrevon_bench.ports import Delivery
-from irrevon_bench.support.version import ENGINE
 
 _WITHDRAWN_MS = 150  # after a first send, and before its retry
 
@@ -97,7 +96,7 @@ def _workload(
     **timing: tuple[int, ...],
 ) -> Workload:
     intents = (Intent(legitimate),) * (1 + max(handover.intent for handover in handovers))
-    trial = Trial(0, "0x0", name, intents, tuple(handovers), faults, replace(STEADY, **timing), ENGINE)
+    trial = Trial(0, "0x0", name, intents, tuple(handovers), faults, replace(STEADY, **timing))
     return Workload(trial, frozenset(needs.split()))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from irrevon_bench.bench.campaign.pool import Pool
-from irrevon_bench.bench.campaign.runner import Progress, as_resumed, run_campaign
+from irrevon_bench.bench.campaign.runner import Progress, require_resumable, run_campaign
 from irrevon_bench.bench.results import dataset
 from irrevon_bench.bench.sweep.axes import Axis, plans, shown_cells
 from irrevon_bench.bench.sweep.result import FILE_NAME, Lead, Point, Sweep, load_sweep
@@ -32,6 +32,8 @@ def run_sweep(base: Plan, axes: list[Axis], tier: str, folder: Path, pool: Pool,
     planned, points = list(plans(base, axes)), list[Point]()
     if not (folder / _POINTS).is_dir():
         files.claim_folder(folder)
+    for point in (folder / _POINTS).glob("*"):
+        require_resumable(point)
     names = [f"{_POINTS}/{_name(plan)}" for _, plan in planned]
     if (folder / FILE_NAME).exists():
         stored = load_sweep(folder)
@@ -46,11 +48,6 @@ def run_sweep(base: Plan, axes: list[Axis], tier: str, folder: Path, pool: Pool,
     sweep = Sweep(SWEEP_FORMAT, axes, tier, cells, base.seeds, *rules.arms[:2], rules.margin, points)
     files.replace_file(folder / FILE_NAME, msgspec.json.format(msgspec.json.encode(sweep)))
     return sweep
-
-
-def as_swept(plan: Plan, folder: Path) -> Plan:
-    """The plan in the format of the sweep that it resumes."""
-    return next((as_resumed(plan, point) for point in (folder / _POINTS).glob("*")), plan)
 
 
 def _name(plan: Plan) -> str:

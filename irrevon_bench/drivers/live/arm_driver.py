@@ -71,7 +71,7 @@ class ArmDriver(LiveDriver):
 
     def __init__(self, arm: str, trial: Trial, conditions: Conditions, pool: WorkerPool) -> None:
         super().__init__(trial, conditions, pool)
-        self._name, self._arm = arm, load_arm(arm, trial.engine, conditions.isolated)
+        self._name, self._arm = arm, load_arm(arm, conditions.isolated)
         self._space = token_hex(16)
         self._sends: Counter[tuple[int, str]] = Counter()
         self._deadlines_ms: dict[int, int] = {}
@@ -137,7 +137,7 @@ class ArmDriver(LiveDriver):
             "worker": worker.number,
         }
         terms = {"declaration": self.conditions.declaration, "budget": world.budget()}
-        code = {"arm": self._name, "engine": self.trial.engine, "isolated": self.conditions.isolated}
+        code = {"arm": self._name, "isolated": self.conditions.isolated}
         self.start(worker, {**code, **where, **terms, **work})
 
     async def _hear(self, worker: LiveWorker, what: str, details: list[Any]) -> None:

@@ -18,7 +18,6 @@ from sqlalchemy.exc import SQLAlchemyError
 from irrevon_bench.destinations.http.plain import EFFECT_TYPE, PATH
 from irrevon_bench.drivers.arms import load_arm
 from irrevon_bench.drivers.live.sql_store import SqlStore
-from irrevon_bench.model.profile import as_heard
 from irrevon_bench.model.same_intent import flat_body
 from irrevon_bench.ports import (
     Budget,
@@ -48,7 +47,6 @@ class Job(msgspec.Struct):
     now_ms: int
     declaration: Declaration
     budget: Budget
-    engine: int
     isolated: dict[str, str] | None
     hook: str | None = None
     delivery: dict[str, Any] | None = None
@@ -66,7 +64,7 @@ class LiveContext:
         body = flat_body(payload) | ({} if reference is None else {"reference": reference})
         headers = {EFFECT_TYPE: quote(payload.effect_type)} | ({"Idempotency-Key": quote(key)} if key else {})
         try:
-            return as_heard(_reply(self._request("POST", PATH, headers, json=body)), self.declaration)
+            return _reply(self._request("POST", PATH, headers, json=body))
         except httpx.TransportError:
             self.tell("sleep", 0)  # to learn the time
             return Reply(Status.NO_REPLY)
@@ -127,7 +125,7 @@ def _reply(response: httpx.Response) -> Reply:
 
 
 async def _do(job: Job, ctx: LiveContext) -> Outcome:
-    arm = load_arm(job.arm, job.engine, job.isolated)
+    arm = load_arm(job.arm, job.isolated)
     if job.delivery is not None:
         fields: dict[str, Any] = {**job.delivery, "payload": Payload.from_json(job.delivery["payload"])}
         return Outcome(await arm.deliver(ctx, Delivery(**fields)))

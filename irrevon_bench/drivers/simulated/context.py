@@ -17,7 +17,6 @@ from irrevon_bench.drivers.log import Log
 from irrevon_bench.drivers.scheduler import Scheduler
 from irrevon_bench.drivers.wire import Caller, Request, Wire
 from irrevon_bench.model.events import Reported
-from irrevon_bench.model.profile import as_heard
 from irrevon_bench.ports import Budget, Classification, Declaration, Page, Payload, Record, Reply
 from irrevon_bench.support.draws import worker_draw
 
@@ -96,7 +95,7 @@ class SimulatedContext(Struct, eq=False):
         if reference is not None:
             _require_text(reference)
         reply: Reply = yield Request(self._caller, payload, key, reference)
-        return as_heard(reply, self.declaration)
+        return reply
 
     def look_up(self, reference: str, cursor: str | None = None) -> Awaitable[Page]:
         _require_text(reference)

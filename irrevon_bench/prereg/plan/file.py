@@ -1,7 +1,6 @@
 """Plans as TOML files, which people edit by hand."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +12,29 @@ from irrevon_bench.fixtures.own import Texts
 from irrevon_bench.model.arm_names import LADDER, in_ladder_order, target
 from irrevon_bench.prereg.plan.destination import fitted
 from irrevon_bench.prereg.plan.schema import Plan
+from irrevon_bench.support import migrations
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.support.files import read_text
 from irrevon_bench.support.toml_file import TomlFile, explain
 
 
 def load_plan(path: Path | str | None = None, **overrides: Any) -> Plan:
-    """The plan in a file, or the default one, with top-level settings replaced by `overrides`."""
+    """The plan in a file, or the default one, with top-level settings replaced by `overrides`.
+
+    A plan of an older format is lifted to today's.
+    """
+    return read_plan(path, overrides)
+
+
+def read_plan(path: Path | str | None, overrides: dict[str, Any], signed_format: int | None = None) -> Plan:
+    """As `load_plan`, but a plan that has the format in which it was signed is not lifted."""
     file = None if path is None else TomlFile.read(Path(path))
     table = {} if file is None else file.table
     if path is not None and not table:
         raise InputError(f"{path} sets nothing; `irrevon-bench plan` prints a plan to start from")
     settings = {**table, **overrides}
+    if settings.get("format") != signed_format:
+        settings = migrations.lift_plan(settings, str(path or "the plan"))
     beside = Path() if path is None else Path(path).parent
     if isinstance(named := settings.get("destination"), str | Path):
         found = read_destination(Path(named) if "destination" in overrides else beside / named)
@@ -60,15 +70,6 @@ def _scenarios(paths: list[Path]) -> dict[str, str]:
     if len(found) < len(paths):
         raise InputError("two scenario files have the same name, and a cell is named for its file")
     return found
-
-
-def in_format(plan: Plan, stored: int) -> Plan:
-    """A plan that names no format takes that of the campaign that it resumes."""
-    if stored == plan.format or "format" in plan.model_fields_set:
-        return plan
-    with suppress(ValidationError):
-        return Plan.model_validate(plan.model_dump(mode="json") | {"format": stored})
-    return plan
 
 
 def to_toml(plan: Plan) -> str:

@@ -10,7 +10,14 @@ from functools import partial
 from hashlib import sha256
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import Field, SerializerFunctionWrapHandler, ValidationInfo, field_validator, model_serializer
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationInfo,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from irrevon_bench.destinations.real.file import DestinationFile
 from irrevon_bench.fixtures.build import build_trial
@@ -18,12 +25,13 @@ from irrevon_bench.fixtures.own import Texts, own_cell, own_scenario, own_trial
 from irrevon_bench.fixtures.scenarios.model import Scenario
 from irrevon_bench.model.arm_names import LADDER, arm_name, in_ladder_order
 from irrevon_bench.model.arm_sources import source_hashes
-from irrevon_bench.model.cells import C1_TWINS, CELLS, ENGINE_1_CELLS, OWN, S_CONF, TIERS, select
+from irrevon_bench.model.cells import C1_TWINS, CELLS, OWN, S_CONF, TIERS, select
 from irrevon_bench.model.profile import Profile, Profiles
 from irrevon_bench.model.trial import Trial
 from irrevon_bench.model.world import World
 from irrevon_bench.ports import Declaration
 from irrevon_bench.prereg.plan.rules import Rules
+from irrevon_bench.support import migrations
 from irrevon_bench.support.draws import derive_seed, run_seed
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.support.settings import Settings
@@ -50,7 +58,8 @@ class Disclosure(Settings):
 
 
 class Plan(Settings):
-    format: int = Field(default=ENGINE, ge=1, le=ENGINE, strict=True)  # the engine that plays it
+    # The engine that it is for. Only the plan of a stored campaign or a frozen study keeps an earlier one.
+    format: int = Field(default=ENGINE, ge=1, le=ENGINE, strict=True)
     driver: Literal["simulated", "live"] = "simulated"
     master_seed: str = Field(default="development", pattern=r"^[ -~]{1,200}$")
     seeds: int = Field(default=10, ge=1, le=1000, strict=True)
@@ -63,14 +72,19 @@ class Plan(Settings):
     cells: tuple[str, ...] = Field(default=("*",), min_length=1, validate_default=True)
     study: Disclosure = Disclosure()
     analysis: Rules = Field(default=Rules(), validate_default=True)
-    world: World = Field(default=World(), validate_default=True)
+    world: World = World()
     texts: Texts | None = None  # in place of the package's own
     destinations: Profiles = Profiles()
     destination: DestinationFile | None = None  # real under the live driver, and otherwise simulated
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_todays_keys(cls, table: object) -> object:
+        return migrations.read_plan(table) if isinstance(table, dict) else table
+
     @model_serializer(mode="wrap")
     def _without_what_is_unused(self, usual: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """A plan that uses no later feature keeps the digest that it had before that feature came."""
+        """Leave out the features that the plan does not use, so that a new feature changes no digest."""
         table: dict[str, Any] = usual(self)
         if table.pop("destination", None) is not None and self.destination:
             table["destination"] = self.destination.as_table()
@@ -78,9 +92,7 @@ class Plan(Settings):
             table["texts"] = self.texts.model_dump(mode="json", exclude_none=True)
         if not self.scenarios:
             table.pop("scenarios", None)
-        for name in ("cells", "h4_cells", "hypotheses") if self.format == 1 else ():
-            table.get("analysis", {}).pop(name, None)
-        return table
+        return migrations.written_plan(table, self.format)
 
     @field_validator("arms", "cells", mode="before")
     @classmethod
@@ -92,12 +104,10 @@ class Plan(Settings):
     def _known_arms(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(sorted(set(map(arm_name, names)), key=in_ladder_order))
 
-    @field_validator("scenarios", "texts")
+    @field_validator("scenarios")
     @classmethod
-    def _not_in_engine_1(cls, value: object, info: ValidationInfo) -> object:
-        if value and info.data.get("format") == 1:
-            raise ValueError("this needs format = 2")
-        if value and info.field_name == "scenarios" and info.data.get("driver") == "live":
+    def _only_simulated(cls, value: object, info: ValidationInfo) -> object:
+        if value and info.data.get("driver") == "live":
             raise ValueError(
                 "a plan with scenarios needs the simulated driver, as they can strike inside a worker"
             )
@@ -108,21 +118,12 @@ class Plan(Settings):
     def _matching_cells(cls, patterns: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
         return _cells(patterns, info)
 
-    @field_validator("world")
-    @classmethod
-    def _of_its_engine(cls, world: World, info: ValidationInfo) -> World:
-        return world.in_engine_1() if info.data.get("format") == 1 else world
-
     @field_validator("analysis")
     @classmethod
     def _known_names(cls, rules: Rules, info: ValidationInfo) -> Rules:
         roles = [name for name in Rules.model_fields if name == "system" or name.endswith("_comparator")]
         spelt: dict[str, object] = {role: arm_name(getattr(rules, role)) for role in roles}
         spelt["c1_comparators"] = tuple(map(arm_name, rules.c1_comparators))
-        if info.data.get("format") == 1:
-            if rules.hypotheses or set(rules.cells) != set(S_CONF):
-                raise ValueError("cells and hypotheses of your own need format = 2")
-            return rules.model_copy(update=spelt | {"h4_cells": S_CONF})
         deciding = _cells(rules.cells, info)
         spelt["cells"] = S_CONF if set(deciding) == set(S_CONF) else deciding
         spelt["h4_cells"] = _cells(rules.h4_cells, info)
@@ -167,11 +168,11 @@ class Plan(Settings):
 
     def declaration(self, cell: str) -> Declaration:
         tier, effect_class, _ = CELLS[cell]
-        return self.profile(cell).declare(tier, effect_class, self.format)
+        return self.profile(cell).declare(tier, effect_class)
 
     def sources(self) -> dict[str, str]:
-        """The hashes of the outside arms' code. Engine 1 hashed only the file that defines each."""
-        return source_hashes(self.arms, with_imports=self.format > 1)
+        """The hashes of the outside arms' code."""
+        return migrations.signed_sources(source_hashes(self.arms), self.format)
 
     def seed_of(self, run: Run) -> str:
         return run_seed(self.master_seed, run.cell, run.replicate)
@@ -187,7 +188,7 @@ class Plan(Settings):
             if own:
                 yield own_trial(own, derive_seed(seed, number), number, self.world)
             else:
-                yield build_trial(CELLS[cell], seed, number, self.world, profile, self.format, texts)
+                yield build_trial(CELLS[cell], seed, number, self.world, profile, texts)
 
     def _scenario(self, cell: str) -> Scenario | None:
         fault = CELLS[cell].fault
@@ -212,10 +213,7 @@ class Plan(Settings):
 
     def warnings(self) -> list[str]:
         """What a reader should know of this plan. Each may be the point of it, so none is an error."""
-        found = self.destination.assumptions() if self.destination else []
-        if self.format < ENGINE:
-            found.append(f"format = 1 runs engine 1, which an arm can game; for new work, set it to {ENGINE}")
-        return found + self.broken_premises()
+        return (self.destination.assumptions() if self.destination else []) + self.broken_premises()
 
     def broken_premises(self) -> list[str]:
         found = []
@@ -232,14 +230,9 @@ class Plan(Settings):
 
 def _cells(patterns: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
     try:
-        found = select(patterns, [own_cell(*each).name for each in info.data.get("scenarios", {}).items()])
+        return select(patterns, [own_cell(*each).name for each in info.data.get("scenarios", {}).items()])
     except InputError as error:
         raise ValueError(str(error)) from None
-    if info.data.get("format") == 1 and not (
-        found := tuple(name for name in found if name in ENGINE_1_CELLS)
-    ):
-        raise ValueError("these cells need format = 2")
-    return found
 
 
 def describe(differences: dict[str, tuple[Any, Any]]) -> str:

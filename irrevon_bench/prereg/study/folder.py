@@ -9,15 +9,15 @@ from typing import Any
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from irrevon_bench.prereg.plan.file import load_plan, to_toml
+from irrevon_bench.prereg.plan.file import read_plan, to_toml
 from irrevon_bench.prereg.plan.schema import Plan, describe
 from irrevon_bench.prereg.study import document, frozen, holdout, signing
 from irrevon_bench.prereg.study.registry import SIGNED, Document, Entry, Kind, Registry
-from irrevon_bench.support import files
+from irrevon_bench.support import files, migrations
 from irrevon_bench.support.environment import environment, now
 from irrevon_bench.support.errors import CannotTell, CheckFailed, InputError
 from irrevon_bench.support.shell import shell_command
-from irrevon_bench.support.version import RELEASE, STUDY_FORMAT
+from irrevon_bench.support.version import ENGINE, RELEASE, STUDY_FORMAT
 
 PLAN, DOCUMENT, LOG = "plan.toml", "PREREGISTRATION.md", "log"
 _ENTRY, _SIGNATURE, _TIMESTAMP = "entry.json", "entry.json.sig", "entry.json.sig.tsr"
@@ -38,11 +38,11 @@ class Study:
         if not (folder / PLAN).is_file():
             raise InputError(f"{folder} is not a study; `irrevon-bench prereg init {folder}` starts one")
         self.folder = folder
-        self.plan = load_plan(folder / PLAN)
         try:
             self.registry = Registry.of([_read(place) for place in sorted((folder / LOG).glob("[0-9]*"))])
         except CheckFailed as error:
             raise CheckFailed(f"{error}; restore {folder / LOG} from a copy") from None
+        self.plan = read_plan(folder / PLAN, {}, self.registry.frozen.get("format"))
 
     def changes(self) -> dict[str, tuple[Any, Any]]:
         """How the plan, the code and the holdout differ from what was last signed."""
@@ -69,9 +69,18 @@ class Study:
     def require_unchanged(self) -> None:
         """Refuse to go on unless everything that was signed, the code included, is as it was."""
         self.require_no_edits()
+        self.require_this_engine()
         if release := self.other_release():
             raise CannotTell(
                 f"this release ({RELEASE}) has other code than Stage B binds; {self._ways_to_run(release)}"
+            )
+
+    def require_this_engine(self) -> None:
+        """Refuse to build the trials of a plan that was frozen for an earlier engine."""
+        if self.plan.format != ENGINE:
+            raise CannotTell(
+                f"this study was frozen for engine {self.plan.format}, which this release ({RELEASE}) lacks; "
+                f"{self.next_step()}"
             )
 
     def require_no_edits(self) -> None:
@@ -145,6 +154,8 @@ class Study:
             return "publish the confirmatory campaign's folder; `irrevon-bench verify DIR` checks it"
         if release := self.other_release():
             return self._ways_to_run(release)
+        if self.plan.format != ENGINE:
+            return self._ways_to_run(migrations.last_release_of(self.plan.format))
         if registry.holdout_is_open:
             return "resume the confirmatory run with the command that started it"
         if self.changes():
@@ -165,8 +176,9 @@ class Study:
     def _ways_to_run(self, release: str) -> str:
         if self.registry.holdout_is_open:
             return f"install irrevon-bench {release} to resume the confirmatory run"
+        lift = "" if self.plan.format == ENGINE else f"set format = {ENGINE} in {PLAN} and "
         return (
-            f"install irrevon-bench {release} to run the study, or bind this release's code with "
+            f"install irrevon-bench {release} to run the study, or {lift}bind this release's code with "
             f"`{self.command('prereg amend')} --key KEY --reason TEXT --data-seen TEXT`"
         )
 

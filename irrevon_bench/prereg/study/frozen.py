@@ -26,12 +26,12 @@ _PACKAGE = Path(__file__).parents[2]
 # under it. Tests show that running and deciding a campaign loads nothing else but `support/version.py`.
 DECIDES_RESULTS = (
     "__init__.py",
-    "forwards/__init__.py",  # it decides what an arm gets when it imports an old path
     "support/__init__.py",
     "support/draws.py",
     "support/environment.py",
     "support/errors.py",
     "support/files.py",
+    "support/migrations.py",
     "support/printable.py",
     "support/settings.py",
     "support/shell.py",
@@ -41,7 +41,6 @@ DECIDES_RESULTS = (
     "ports.py",
     "model",
     "baselines",
-    "baselines/embedding/vectors.jsonl",
     "baselines/meaning/scores.jsonl",
     "destinations",
     "fixtures",

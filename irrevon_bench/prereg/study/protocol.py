@@ -5,17 +5,18 @@ from irrevon_bench.prereg.analysis.detection import MARGIN
 from irrevon_bench.prereg.analysis.hypotheses import claims
 from irrevon_bench.prereg.plan.rules import Rules
 from irrevon_bench.prereg.plan.schema import Plan
+from irrevon_bench.support import migrations
 
 
 def statements(plan: Plan) -> dict[str, dict[str, str]]:
-    """The text of format 1 has been signed by studies, and so never changes."""
-    rules = plan.analysis
-    return {
-        "Hypotheses": _hypotheses(rules) | (_since_format_2(rules) if plan.format > 1 else {}),
+    """The commitments under their headings. Studies have signed these words, so they never change."""
+    said = {
+        "Hypotheses": _hypotheses(plan.analysis),
         "Metrics": _METRICS,
-        "Decision rules": _decision(rules),
-        "Exclusions": _EXCLUSIONS | (_OF_A_REAL_SERVICE if plan.format > 1 else {}),
+        "Decision rules": _decision(plan.analysis),
+        "Exclusions": _EXCLUSIONS,
     }
+    return migrations.signed_protocol(said, plan.format)
 
 
 _METRICS = {
@@ -32,30 +33,22 @@ _EXCLUSIONS = {
     "Failing arms": "an arm that throws, hangs or overspends is a valid, scored result",
     "Seeds": "one that lacks a valid run of a compared arm in a deciding cell is left out. A zero "
     "denominator drops it for that metric alone. Nothing is imputed, and every exclusion is reported",
+    "Real services": "a run is also INVALID if its truth cannot be read back from one",
 }
-_OF_A_REAL_SERVICE = {"Real services": "a run is also INVALID if its truth cannot be read back from one"}
 
 
 def _hypotheses(rules: Rules) -> dict[str, str]:
     system, primary, secondary = rules.arms
-    claim, deciding = claims(rules), ", ".join(rules.cells)
+    claim, deciding, level = claims(rules), ", ".join(rules.cells), f"{rules.win_level:g}"
     return {
         "Verdict": f"whether {system} is needed, given {primary} and {secondary}, in {deciding}",
         "H0-C1": f"{claim['H0-C1']}. It is supported if {system} is equivalent to "
         f"{' and '.join(rules.c1_comparators)} within {rules.c1_margin:g} in {', '.join(C1_TWINS)}",
-        "H-C3": f"{claim['H-C3']}. One orphan found, or look-alike trials told apart, contradicts it",
-        "H4": f"{claim['H4']}. It takes three tests in the deciding cells, under Holm at {rules.win_level:g}",
-        "All else": f"exploratory, under Benjamini-Hochberg at {rules.false_discovery_rate:g}",
-    }
-
-
-def _since_format_2(rules: Rules) -> dict[str, str]:
-    claim, level = claims(rules), f"{rules.win_level:g}"
-    return {
         "H-C3": f"{claim['H-C3']}. It is contradicted if what some arm does after an unclear send depends on "
         f"whether it committed, under Bonferroni at {level}, and supported if every such difference is "
         f"within {MARGIN:g}",
         "H4": f"{claim['H4']}. It takes three tests in {', '.join(rules.h4_cells)}, under Holm at {level}",
+        "All else": f"exploratory, under Benjamini-Hochberg at {rules.false_discovery_rate:g}",
         **{
             each.name: f"{claim[each.name]}, in {', '.join(each.cells)}. The plan's own hypotheses are "
             f"tested together, under Holm at {level}"

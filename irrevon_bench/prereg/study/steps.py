@@ -6,7 +6,6 @@ from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from irrevon_bench.model.arm_names import outside
 from irrevon_bench.prereg.study import frozen, holdout, signing
 from irrevon_bench.prereg.study.folder import Study
 from irrevon_bench.prereg.study.registry import Kind
@@ -64,6 +63,8 @@ def amend(
     for flag, text in (("--reason", reason), ("--data-seen", data_seen)):
         if not text.strip() or len(text) > _MAX_STATEMENT or not "".join(text.split()).isprintable():
             raise InputError(f"{flag} needs a statement of up to {_MAX_STATEMENT:,} printable characters")
+    if stage == "B":  # it binds the trials, which only this engine can build
+        study.require_this_engine()
     number, changed = len(study.registry.amendments) + 1, _changed_keys(study)
     confirm(f"Amendment {number} changes {', '.join(changed) or 'nothing'}, and stays on record for good.")
     account = {"amendment": number, "reason": reason, "data_seen": data_seen, "changed": changed}
@@ -115,10 +116,6 @@ def _require_signable(study: Study, key: Ed25519PrivateKey) -> None:
 
 def _entry_content(study: Study, stage: str) -> dict[str, Any]:
     table = frozen.bound(study.plan, stage, study.registry.seal)
-    if stage == "B" and study.plan.format == 1 and (own := outside(study.plan.arms)):
-        raise InputError(
-            f"engine 1 leaks each intent's identity, so it cannot judge {own[0]}; amend to format = 2"
-        )
     if stage == "A":
         return {"frozen": table}
     return {

@@ -5,7 +5,6 @@ from pathlib import Path
 from irrevon_bench.api import IrrevonError, analyze, load_plan, run
 
 stored = analyze("finished")
-resumed = run(load_plan("plan.toml"), "half-finished")
 counted = analyze(source=Path("counts.csv"))
 
 plan = load_plan(seeds=1, trials=2, confirmatory_trials=2, arms=["B0", "R"], cells=["c2/irreversible/re*"])

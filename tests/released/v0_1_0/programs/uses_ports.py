@@ -73,7 +73,7 @@ assert build(Page, status=Status.OK, records=(record,), next=None) == Page(Statu
 
 codes = (0, 200, 201, 202, 400, 404, 405, 409, 429, 500, 503)
 assert [code for code in codes if Reply(Status(code)).succeeded] == [200, 201, 202]
-assert [code for code in codes if Reply(Status(code)).left_nothing] == [404, 405, 429, 503]
+assert [code for code in codes if Reply(Status(code)).left_nothing] == [404, 405, 429]
 assert issubclass(StoreError, OSError)
 
 

@@ -1,1 +1,0 @@
-"""Engine 1's matcher for B7: the cosine of two sentence vectors."""
