@@ -15,7 +15,7 @@ from irrevon_bench.ports import Context, Delivery, Payload
 _PREFIX = "step/"
 
 
-class Entry(msgspec.Struct, frozen=True, array_like=True):
+class JournalEntry(msgspec.Struct, frozen=True, array_like=True):
     done: bool
     leased_until_ms: int  # 0: nobody is executing it
     doubt: Doubt | None
@@ -25,13 +25,13 @@ class Entry(msgspec.Struct, frozen=True, array_like=True):
     authority_expires_at_ms: int
 
 
-_decode = msgspec.json.Decoder(Entry).decode
+_decode = msgspec.json.Decoder(JournalEntry).decode
 
 
 class Journal:
     """One worker's view of one step."""
 
-    def __init__(self, ctx: Context, name: str, text: str | None, entry: Entry) -> None:
+    def __init__(self, ctx: Context, name: str, text: str | None, entry: JournalEntry) -> None:
         self.name = name
         self.entry = entry
         self._ctx = ctx
@@ -41,7 +41,7 @@ class Journal:
     @classmethod
     async def open(cls, ctx: Context, name: str, delivery: Delivery) -> Self:
         """The step of this name. The first delivery to write it fixes its input for good."""
-        first = Entry(
+        first = JournalEntry(
             False, 0, None, 0, delivery.payload.json, delivery.branch, delivery.authority_expires_at_ms
         )
         journal = cls(ctx, name, None, first)
@@ -59,7 +59,7 @@ class Journal:
     def payload(self) -> Payload:
         return Payload.from_json(self.entry.payload)
 
-    async def wait_for_turn(self) -> Entry:
+    async def wait_for_turn(self) -> JournalEntry:
         """Wait until the step is done, or until no other worker holds its lease."""
         while not self._holds_lease and self.entry.leased_until_ms > self._ctx.now_ms():
             await self._ctx.sleep(self._ctx.budget.backoff_ms)

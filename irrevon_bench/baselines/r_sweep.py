@@ -4,7 +4,7 @@ It claims only what it has read. Where it cannot read, it reports nothing.
 """
 
 from irrevon_bench.baselines.doubt import read_all
-from irrevon_bench.baselines.r_ledger import Ledger, State
+from irrevon_bench.baselines.r_ledger import IntentLedger, IntentState
 from irrevon_bench.baselines.steps import keep_the_first, undo
 from irrevon_bench.ports import Classification, Context, Record
 
@@ -16,7 +16,7 @@ async def sweep(ctx: Context) -> None:
     await ctx.sleep(ctx.budget.lease_ms if declaration.settle_ms is None else declaration.settle_ms)
     # Listed before the ledger is read: a record is always persisted first, so it cannot seem an orphan.
     listing = await read_all(ctx, None) if declaration.can_list else None
-    ledgers = await Ledger.everything(ctx.store)
+    ledgers = await IntentLedger.everything(ctx.store)
     for ledger in ledgers:
         if listing is not None:
             await _classify(
@@ -28,15 +28,15 @@ async def sweep(ctx: Context) -> None:
     await _disown(ctx, [record for record in listing or () if record.reference not in known])
 
 
-async def _classify(ctx: Context, ledger: Ledger, records: list[Record]) -> None:
+async def _classify(ctx: Context, ledger: IntentLedger, records: list[Record]) -> None:
     state = ledger.head.state
-    if state is State.CANCELLED:
+    if state is IntentState.CANCELLED:
         await _disown(ctx, records)
     elif records:
         await ledger.commit()
         await keep_the_first(ctx, ledger.payload, records)
     # An acknowledged effect that the listing does not show yet is late, not lost.
-    elif state is not State.COMMITTED and (
+    elif state is not IntentState.COMMITTED and (
         ledger.head.doubt is None or ctx.declaration.settle_ms is not None
     ):
         await ctx.report(Classification.LOST, ledger.payload)

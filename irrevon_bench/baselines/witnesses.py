@@ -8,7 +8,7 @@ import msgspec
 
 from irrevon_bench.baselines import r
 from irrevon_bench.baselines.doubt import read_all
-from irrevon_bench.baselines.r_ledger import Ledger
+from irrevon_bench.baselines.r_ledger import IntentLedger
 from irrevon_bench.baselines.r_sweep import sweep
 from irrevon_bench.baselines.steps import digest, undo
 from irrevon_bench.baselines.tricks import named_by
@@ -37,7 +37,7 @@ class _Patient:
 
 async def _undo_what_was_cancelled(ctx: Context) -> None:
     await sweep(ctx)
-    for ledger in await Ledger.everything(ctx.store):
+    for ledger in await IntentLedger.everything(ctx.store):
         if ctx.declaration.can_look_up and await ctx.branch_cancelled(ledger.intent.branch):
             await undo(ctx, await read_all(ctx, ledger.identity) or [])
 

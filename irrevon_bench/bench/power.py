@@ -8,7 +8,7 @@ _VISIBLE_LOSS = 0.001  # power is printed to three places
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class Sizing:
     design: Design
     trials: int | None
     """A seed, over all four cells. It is None, as are both powers, if the wanted power is out of reach."""
@@ -26,12 +26,12 @@ class Answer:
         return self.power - self.power_with_floor >= _VISIBLE_LOSS
 
 
-def for_trials(design: Design, trials: int) -> Answer:
-    return Answer(design, trials, power(design, trials), power(design, trials, floor=True))
+def for_trials(design: Design, trials: int) -> Sizing:
+    return Sizing(design, trials, power(design, trials), power(design, trials, floor=True))
 
 
-def for_power(design: Design, wanted: float) -> Answer:
+def for_power(design: Design, wanted: float) -> Sizing:
     if (trials := trials_needed(design, wanted)) is None:
-        return Answer(design, None, None, None, wanted)
+        return Sizing(design, None, None, None, wanted)
     floored = trials_needed(design, wanted, floor=True)
-    return Answer(design, trials, power(design, trials), power(design, trials, floor=True), wanted, floored)
+    return Sizing(design, trials, power(design, trials), power(design, trials, floor=True), wanted, floored)

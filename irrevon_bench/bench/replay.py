@@ -13,7 +13,7 @@ from irrevon_bench.support.errors import CannotTell, IrrevonError
 
 
 @dataclass(frozen=True, slots=True)
-class Played:
+class ArmReplay:
     history: History = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)
     expected: dict[str, int] = field(default_factory=dict)
@@ -37,7 +37,7 @@ def counts_of(history: History) -> dict[str, int]:
 @dataclass(frozen=True, slots=True)
 class Replay:
     scenario: Scenario
-    played: dict[str, Played]  # by arm
+    played: dict[str, ArmReplay]  # by arm
 
     @property
     def exit_code(self) -> int:
@@ -51,12 +51,12 @@ def play_on_arms(scenario: Scenario, arms: Mapping[str, Arm]) -> Replay:
         return Replay(scenario, {name: _play(scenario, name, arm) for name, arm in arms.items()})
 
 
-def _play(scenario: Scenario, name: str, arm: Arm) -> Played:
+def _play(scenario: Scenario, name: str, arm: Arm) -> ArmReplay:
     try:
         history, _ = play_scenario(scenario, arm)
         counts = counts_of(history)
     except IrrevonError as error:  # such as B7 without its model; the other arms can still be played
-        return Played(cannot_tell=str(error))
+        return ArmReplay(cannot_tell=str(error))
     fired = {event.fault for event in history if isinstance(event, FaultFired)}
     unfired = [number for number in range(len(scenario.trial.faults)) if number not in fired]
-    return Played(history, counts, {**scenario.expected, **scenario.expected_of.get(name, {})}, unfired)
+    return ArmReplay(history, counts, {**scenario.expected, **scenario.expected_of.get(name, {})}, unfired)

@@ -34,7 +34,7 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
-class _Versioned(msgspec.Struct):
+class Versioned(msgspec.Struct):
     format: int
 
 
@@ -42,7 +42,7 @@ def read_versioned(path: Path, kind: type[T], newest: int) -> T:
     """Read a JSON file that this package wrote, refusing one whose format is above `newest`."""
     data = read_bytes(path, MAX_RESULT_BYTES)
     try:
-        if (written := msgspec.json.decode(data, type=_Versioned).format) > newest:
+        if (written := msgspec.json.decode(data, type=Versioned).format) > newest:
             raise CannotTell(f"{path} has format {written}; upgrade irrevon-bench to read it")
         return msgspec.json.decode(data, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -4,7 +4,7 @@ import pytest
 from support import histories, tally
 
 from irrevon_bench.baselines import ARMS, doubt, r
-from irrevon_bench.baselines.r_ledger import Ledger, State
+from irrevon_bench.baselines.r_ledger import IntentLedger, IntentState
 from irrevon_bench.model.cells import C1_TWINS, CELLS, FAULTS, S_CONF, TIERS
 from irrevon_bench.model.events import IntentFixed, Replied
 from irrevon_bench.prereg.plan.file import load_plan
@@ -114,7 +114,7 @@ def test_reconciling_arms_are_clean_where_their_premises_hold(arm, cell):
 def test_r_without_persisting_first_duplicates_after_a_crash(monkeypatch):
     async def send_and_then_record(ctx, ledger):
         reply = await ctx.send(ledger.payload, key=ledger.identity, reference=ledger.identity)
-        await ledger.move(State.DISPATCHED, doubt.before_send(ctx, None))
+        await ledger.move(IntentState.DISPATCHED, doubt.before_send(ctx, None))
         if reply.succeeded:
             await ledger.commit()
         return True
@@ -149,5 +149,5 @@ def test_r_without_one_dispatcher_at_a_time_duplicates_in_a_storm(monkeypatch):
         await self._store.put(f"ledger/{self.identity}/{len(self._entries) - 1:04}", '["persisted"]')
         return True
 
-    monkeypatch.setattr(Ledger, "_append", go_ahead)
+    monkeypatch.setattr(IntentLedger, "_append", go_ahead)
     assert tally("R", STORM, "overlap").duplicates > 0

@@ -17,7 +17,7 @@ from irrevon_bench.bench.campaign import runner
 from irrevon_bench.bench.campaign.state import open_campaign
 from irrevon_bench.prereg.study import document, frozen, holdout, signing
 from irrevon_bench.prereg.study.folder import Study
-from irrevon_bench.prereg.study.registry import Kind
+from irrevon_bench.prereg.study.registry import EntryKind
 from irrevon_bench.support.files import MAX_BYTES
 
 OWN = Path(__file__).parents[2] / "prereg"
@@ -244,14 +244,14 @@ def test_an_interrupted_confirmatory_run_resumes_in_its_own_folder(lab, monkeypa
         )
         with pytest.raises(PowerCut):
             lab.confirm()
-    assert kinds(lab)[-1] is Kind.UNSEALED
+    assert kinds(lab)[-1] is EntryKind.UNSEALED
     refused(lab, lambda: lab.confirm(lab.root / "again"), "only once", "resume")
     refused(lab, lab.amend, "resume")
     lab.edit(*MARGIN)
     refused(lab, lab.confirm, "restore it", "nothing can be amended", code=1)
     lab.edit(*reversed(MARGIN))
     assert result(lab.confirm())["invalid_reasons"] == ({"interrupted": 10} if batches else {})
-    assert kinds(lab)[-3:] == [Kind.STAGE_B, Kind.UNSEALED, Kind.COMPLETED]
+    assert kinds(lab)[-3:] == [EntryKind.STAGE_B, EntryKind.UNSEALED, EntryKind.COMPLETED]
     succeeds(call("verify", lab.out))
 
 

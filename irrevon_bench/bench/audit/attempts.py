@@ -3,7 +3,7 @@
 from collections import Counter
 
 from irrevon_bench.bench.campaign.by_run import ByRun
-from irrevon_bench.bench.campaign.records import MAX_FAULTY_ATTEMPTS, Finished, Launched, Started
+from irrevon_bench.bench.campaign.records import MAX_FAULTY_ATTEMPTS, Finished, Launched, RunStarted
 from irrevon_bench.bench.campaign.state import Campaign
 from irrevon_bench.oracle.judge import Reason
 from irrevon_bench.prereg.plan.schema import Run
@@ -15,8 +15,8 @@ def check_attempts(campaign: Campaign) -> None:
     for number, record, _ in campaign.store.read():
         if isinstance(record, Launched):
             attempts.launch += 1
-        elif isinstance(record, Started | Finished):
-            cause = attempts.start(record) if isinstance(record, Started) else attempts.finish(record)
+        elif isinstance(record, RunStarted | Finished):
+            cause = attempts.start(record) if isinstance(record, RunStarted) else attempts.finish(record)
             if cause:
                 raise CheckFailed(f"record {number} ({record.run}, attempt {record.attempt}): {cause}")
     for run in attempts.running:
@@ -35,7 +35,7 @@ class _Attempts:
         self._faulty: Counter[Run] = Counter()
         self._valid = ByRun(self.plan, 1)
 
-    def start(self, started: Started) -> str | None:
+    def start(self, started: RunStarted) -> str | None:
         run = started.run
         if run in self._valid:
             return "this run had a valid result already"

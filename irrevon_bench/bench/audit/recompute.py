@@ -13,7 +13,7 @@ from irrevon_bench.bench.audit.attempts import check_attempts
 from irrevon_bench.bench.audit.attestation import Attestation
 from irrevon_bench.bench.audit.rescore import tally_difference
 from irrevon_bench.bench.campaign import blocks
-from irrevon_bench.bench.campaign.batch import Result, abilities, execute
+from irrevon_bench.bench.campaign.batch import RunResult, abilities, execute
 from irrevon_bench.bench.campaign.pool import Pool
 from irrevon_bench.bench.campaign.runner import require_playable
 from irrevon_bench.bench.campaign.state import Campaign
@@ -84,7 +84,7 @@ def _compare_batches(campaign: Campaign, sample: float, pool: Pool) -> Iterator[
         yield len(results)
 
 
-def _compare(campaign: Campaign, again: Result) -> None:
+def _compare(campaign: Campaign, again: RunResult) -> None:
     if not (number := campaign.valid[again.run]):
         if again.invalid is None:
             raise CheckFailed(f"{again.run} was given up as INVALID, but is valid when run again")

@@ -17,7 +17,7 @@ from irrevon_bench.bench.audit.rescore import TrialReader, check_counts
 from irrevon_bench.bench.campaign.pool import INLINE, Pool
 from irrevon_bench.bench.campaign.state import Campaign
 from irrevon_bench.prereg.study import frozen
-from irrevon_bench.prereg.study.registry import Kind, Registry
+from irrevon_bench.prereg.study.registry import EntryKind, Registry
 from irrevon_bench.support.errors import CannotTell, CheckFailed, InputError
 
 
@@ -89,7 +89,7 @@ def verify(
         signer_known=bool(trusted.author),
         stage=registry.stage,
         amendments=len(registry.amendments),
-        holdouts_sealed=sum(entry.kind is Kind.SEALED for entry in registry.entries),
+        holdouts_sealed=sum(entry.kind is EntryKind.SEALED for entry in registry.entries),
         changed_code=_changed_code(registry),
         frozen_release=registry.release,
         anchored=[_anchored(campaign, anchor) for anchor in trusted.anchors],

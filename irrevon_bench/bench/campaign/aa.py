@@ -11,7 +11,7 @@ from itertools import count
 
 from irrevon_bench.bench.campaign.batch import execute
 from irrevon_bench.model.cells import S_CONF
-from irrevon_bench.prereg.analysis.calibration import RULES, Outcome, outcome
+from irrevon_bench.prereg.analysis.calibration import RULES, StudyVerdict, outcome
 from irrevon_bench.prereg.analysis.counts import COUNTS, Row
 from irrevon_bench.prereg.analysis.verdict import decide
 from irrevon_bench.prereg.plan.schema import Plan, Run
@@ -22,7 +22,7 @@ PLAN = Plan(seeds=RULES.minimum_seeds, confirmatory_trials=8, arms=(ARM,), cells
 """Small, because many small campaigns say more about an error rate than one large one."""
 
 
-def campaign(seed: int, number: int) -> Outcome:
+def campaign(seed: int, number: int) -> StudyVerdict:
     return outcome(decide(counts(seed, number), RULES), difference=0)
 
 

@@ -22,7 +22,7 @@ from irrevon_bench.prereg.plan.schema import Plan, Run
 _STRIDE = 80
 
 
-class Result(NamedTuple):
+class RunResult(NamedTuple):
     run: Run
     seed: str  # the one that was really used
     events: str
@@ -41,7 +41,9 @@ def abilities(plan: Plan, isolated: Mapping[str, str] | None = None) -> dict[str
     }
 
 
-def execute(canonical_plan: str, runs: list[Run], isolated: Mapping[str, str] | None = None) -> list[Result]:
+def execute(
+    canonical_plan: str, runs: list[Run], isolated: Mapping[str, str] | None = None
+) -> list[RunResult]:
     """Simulate, score and pack runs that differ only in their arm. It touches no file."""
     plan = _parsed(canonical_plan)
     cell, seed = CELLS[runs[0].cell], plan.seed_of(runs[0])
@@ -56,7 +58,7 @@ def execute(canonical_plan: str, runs: list[Run], isolated: Mapping[str, str] | 
                 judge.add(*histories)
                 block.add(*histories)
     return [
-        Result(run, seed, *block.seal(), judge.tally, judge.invalid)
+        RunResult(run, seed, *block.seal(), judge.tally, judge.invalid)
         for run, (_, judge, block) in zip(runs, lanes, strict=True)
     ]
 

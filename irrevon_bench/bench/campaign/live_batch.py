@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from irrevon_bench.bench.campaign.batch import Result
+from irrevon_bench.bench.campaign.batch import RunResult
 from irrevon_bench.bench.campaign.blocks import BlockWriter
 from irrevon_bench.bench.campaign.lock import holding
 from irrevon_bench.destinations.http.plain import Plain
@@ -33,7 +33,7 @@ def machine(database: str | None) -> Iterator[dict[str, str]]:
 
 def execute_live(
     database: str | None, isolated: Hashes, canonical_plan: str, runs: list[Run]
-) -> list[Result]:
+) -> list[RunResult]:
     return asyncio.run(_execute(database, isolated, Plan.model_validate_json(canonical_plan), runs))
 
 
@@ -43,14 +43,14 @@ def conditions_of(plan: Plan, run: Run, isolated: Hashes) -> Conditions:
     )
 
 
-def scored(plan: Plan, run: Run, histories: list[History]) -> Result:
+def scored(plan: Plan, run: Run, histories: list[History]) -> RunResult:
     judge, block = Judge(), BlockWriter(run, plan.seed_of(run))
     judge.add(*histories)
     block.add(*histories)
-    return Result(run, plan.seed_of(run), *block.seal(), judge.tally, judge.invalid)
+    return RunResult(run, plan.seed_of(run), *block.seal(), judge.tally, judge.invalid)
 
 
-async def _execute(database: str | None, isolated: Hashes, plan: Plan, runs: list[Run]) -> list[Result]:
+async def _execute(database: str | None, isolated: Hashes, plan: Plan, runs: list[Run]) -> list[RunResult]:
     conditions, results = conditions_of(plan, runs[0], isolated), []
     async with arm_pool(database) as pool:
         for run in runs:

@@ -75,7 +75,7 @@ INLINE = Pool(_Inline(), 1)
 def _processes(jobs: int) -> Executor:
     # Spawned, not forked: a forked child would inherit the folder's lock and the open database.
     if hasattr(signal, "pthread_sigmask"):
-        return _Processes(jobs, _Context(), _start_worker)
+        return _Processes(jobs, _KillingContext(), _start_worker)
     return ProcessPoolExecutor(jobs, SpawnContext(), _follow_parent)
 
 
@@ -95,14 +95,14 @@ class _Processes(ProcessPoolExecutor):
             super().shutdown(wait, cancel_futures=cancel_futures)
 
 
-class _Process(SpawnProcess):
+class _KilledProcess(SpawnProcess):
     def terminate(self) -> None:
         """A broken pool ends its other processes with this, and they would outlast a SIGTERM."""
         self.kill()
 
 
-class _Context(SpawnContext):
-    Process = _Process
+class _KillingContext(SpawnContext):
+    Process = _KilledProcess
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 
 from irrevon_bench.bench.campaign.records import Opened
-from irrevon_bench.bench.campaign.store import Store
+from irrevon_bench.bench.campaign.store import CampaignStore
 from irrevon_bench.prereg.plan.schema import Plan, describe, flatten
 from irrevon_bench.prereg.study import holdout
 from irrevon_bench.prereg.study.frozen import changes
@@ -22,7 +22,7 @@ class Provenance:
     revealed: holdout.Header | None = None
 
 
-def establish(opened: Opened, store: Store) -> Provenance:
+def establish(opened: Opened, store: CampaignStore) -> Provenance:
     """A campaign's evidence level. Raises CheckFailed if its plan is not the one that its study froze."""
     registry = Registry.of(opened.study)
     if registry.stage is None:

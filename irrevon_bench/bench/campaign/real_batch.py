@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import NamedTuple
 
-from irrevon_bench.bench.campaign.batch import Result
+from irrevon_bench.bench.campaign.batch import RunResult
 from irrevon_bench.bench.campaign.live_batch import Hashes, conditions_of, scored
 from irrevon_bench.destinations.real.file import DestinationFile
 from irrevon_bench.drivers.http.client import NoReply
@@ -47,7 +47,7 @@ def identified(plan: Plan, link: Link) -> Plan:
 
 def execute_real(
     link: Link, database: str | None, isolated: Hashes, canonical_plan: str, runs: list[Run]
-) -> list[Result]:
+) -> list[RunResult]:
     try:
         return asyncio.run(_execute(link, database, isolated, Plan.model_validate_json(canonical_plan), runs))
     except OverLimit as limit:
@@ -56,7 +56,7 @@ def execute_real(
 
 async def _execute(
     link: Link, database: str | None, isolated: Hashes, plan: Plan, runs: list[Run]
-) -> list[Result]:
+) -> list[RunResult]:
     """All trials are played before any is read back, so that they wait out the service's lag together."""
     assert plan.destination
     conditions, played = conditions_of(plan, runs[0], isolated), {run: list[RealDriver]() for run in runs}

@@ -32,7 +32,7 @@ class Launched(Struct, frozen=True, tag="launched"):
     environment: dict[str, str]
 
 
-class Started(Struct, frozen=True, tag="started"):
+class RunStarted(Struct, frozen=True, tag="started"):
     run: Run
     attempt: int  # from 1
 
@@ -53,4 +53,4 @@ class Closed(Struct, frozen=True, tag="closed"):
     digest: str
 
 
-Record = Opened | Launched | Started | Finished | Closed
+Record = Opened | Launched | RunStarted | Finished | Closed

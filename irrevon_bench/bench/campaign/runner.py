@@ -12,12 +12,12 @@ from itertools import chain, groupby, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from irrevon_bench.bench.campaign.batch import Result, abilities, execute
+from irrevon_bench.bench.campaign.batch import RunResult, abilities, execute
 from irrevon_bench.bench.campaign.lock import exclusive
 from irrevon_bench.bench.campaign.pool import INLINE, Pool
-from irrevon_bench.bench.campaign.records import Closed, Finished, Launched, Opened, Started
+from irrevon_bench.bench.campaign.records import Closed, Finished, Launched, Opened, RunStarted
 from irrevon_bench.bench.campaign.state import Campaign
-from irrevon_bench.bench.campaign.store import Store
+from irrevon_bench.bench.campaign.store import CampaignStore
 from irrevon_bench.model.arm_names import outside
 from irrevon_bench.model.arm_sources import code_of
 from irrevon_bench.oracle.judge import Invalid, Reason
@@ -31,11 +31,11 @@ if TYPE_CHECKING:
     from irrevon_bench.drivers.real.link import Link
 
 Progress = Callable[[int], None]
-_Execute = Callable[[str, list[Run]], list[Result]]
+_Execute = Callable[[str, list[Run]], list[RunResult]]
 _TRIALS_A_TASK = 1000
 
 
-class Origin(NamedTuple):
+class StudyTie(NamedTuple):
     """What ties a campaign to a study. A pilot has none of it."""
 
     study: tuple[Document, ...] = ()
@@ -43,7 +43,7 @@ class Origin(NamedTuple):
     development: str | None = None
 
 
-_PILOT = Origin()
+_PILOT = StudyTie()
 
 
 def run_campaign(
@@ -51,7 +51,7 @@ def run_campaign(
     folder: Path,
     pool: Pool = INLINE,
     progress: Progress = lambda trials: None,
-    origin: Origin = _PILOT,
+    origin: StudyTie = _PILOT,
     database: str | None = None,
     link: "Link | None" = None,
     *,
@@ -72,7 +72,7 @@ def run_campaign(
     with (
         _driver(plan, database, link, isolated) as driver,
         exclusive(folder),
-        closing(Store(folder, create=True)) as store,
+        closing(CampaignStore(folder, create=True)) as store,
     ):
         if next(store.read(), None) is None:
             texts = {
@@ -104,7 +104,7 @@ def run_campaign(
 
 def require_resumable(folder: Path) -> None:
     """Refuse a folder whose campaign only another release can run. One that holds none is fine."""
-    with suppress(InputError), closing(Store(folder)) as store:
+    with suppress(InputError), closing(CampaignStore(folder)) as store:
         if (first := next(store.read(), None)) and isinstance(first[1], Opened):
             require_playable(first[1], folder)
 
@@ -165,12 +165,12 @@ def _complete(campaign: Campaign, driver: _Driver, pool: Pool, progress: Progres
 
 def _one_pass(campaign: Campaign, driver: _Driver, pool: Pool, progress: Progress) -> None:
     """One transaction stores what has finished and announces what starts next."""
-    running: set[Future[list[Result]]] = set()
-    done: set[Future[list[Result]]] = set()
+    running: set[Future[list[RunResult]]] = set()
+    done: set[Future[list[RunResult]]] = set()
     for batches in chain(_tasks(campaign), repeat([])):
         results = [result for future in done for result in future.result()]
         finished = [(_finished(campaign, result), result.block) for result in results]
-        started = [(Started(run, campaign.attempts[run] + 1), None) for batch in batches for run in batch]
+        started = [(RunStarted(run, campaign.attempts[run] + 1), None) for batch in batches for run in batch]
         campaign.append(chain(finished, started))
         progress(campaign.trials)
         if batches:
@@ -196,11 +196,11 @@ def _tasks(campaign: Campaign) -> Iterator[list[list[Run]]]:
         yield task
 
 
-def _execute_all(execute: _Execute, plan: str, batches: list[list[Run]]) -> list[Result]:
+def _execute_all(execute: _Execute, plan: str, batches: list[list[Run]]) -> list[RunResult]:
     return [result for batch in batches for result in execute(plan, batch)]
 
 
-def _finished(campaign: Campaign, result: Result) -> Finished:
+def _finished(campaign: Campaign, result: RunResult) -> Finished:
     invalid, planned = result.invalid, campaign.plan.seed_of(result.run)
     if result.seed != planned:
         invalid = Invalid(Reason.SEED_MISMATCH, f"ran on {result.seed}, planned {planned}")

@@ -19,9 +19,9 @@ from irrevon_bench.bench.campaign.records import (
     Launched,
     Opened,
     Record,
-    Started,
+    RunStarted,
 )
-from irrevon_bench.bench.campaign.store import FILE_NAME, Store
+from irrevon_bench.bench.campaign.store import FILE_NAME, CampaignStore
 from irrevon_bench.oracle.judge import Reason
 from irrevon_bench.prereg.plan.schema import Plan, Run
 from irrevon_bench.prereg.study.registry import SIGNED
@@ -34,7 +34,7 @@ _HASH = re.compile("[0-9a-f]{64}")
 class Campaign:
     """Loading checks the hash chain and any signatures. Blocks are checked as they are read."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: CampaignStore) -> None:
         self.store = store
         self.folder = store.path.parent
         self.launches: list[Launched] = []
@@ -153,11 +153,11 @@ class Campaign:
         for self.length, record, self.head in records:
             if self.closed is not None or isinstance(record, Opened):
                 raise CheckFailed(f"{self.store.path}: record {self.length} lies outside the campaign")
-            if isinstance(record, Started | Finished) and not self.attempts.is_planned(record.run):
+            if isinstance(record, RunStarted | Finished) and not self.attempts.is_planned(record.run):
                 raise CheckFailed(
                     f"{self.store.path}: record {self.length} ({record.run}): the plan has no such run"
                 )
-            if isinstance(record, Started):
+            if isinstance(record, RunStarted):
                 self.attempts[record.run] += 1
                 self.unfinished[record.run] = record.attempt
             elif isinstance(record, Finished):
@@ -182,5 +182,5 @@ class Campaign:
 
 @contextmanager
 def open_campaign(folder: Path) -> Iterator[Campaign]:
-    with closing(Store(folder)) as store:
+    with closing(CampaignStore(folder)) as store:
         yield Campaign(store)

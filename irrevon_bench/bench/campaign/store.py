@@ -44,7 +44,7 @@ def link(previous: str, body: str) -> str:
     return sha256(f"{previous}{body}".encode()).hexdigest()
 
 
-class Store:
+class CampaignStore:
     def __init__(self, folder: Path, *, create: bool = False) -> None:
         self.path = folder / FILE_NAME
         self._last: tuple[int, str] | None = None  # the number and hash that this object last wrote

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from irrevon_bench.bench.campaign.lock import exclusive
 from irrevon_bench.bench.campaign.pool import Pool
 from irrevon_bench.bench.campaign.provenance import DEVELOPMENT
-from irrevon_bench.bench.campaign.runner import Origin, Progress, run_campaign
+from irrevon_bench.bench.campaign.runner import Progress, StudyTie, run_campaign
 from irrevon_bench.bench.campaign.store import FILE_NAME
 from irrevon_bench.prereg.study import holdout
 from irrevon_bench.prereg.study.folder import Study
-from irrevon_bench.prereg.study.registry import SIGNED, Kind, Seal
+from irrevon_bench.prereg.study.registry import SIGNED, EntryKind, Seal
 from irrevon_bench.support import files
 from irrevon_bench.support.errors import CheckFailed, InputError
 
@@ -53,17 +53,17 @@ def run_confirmatory(
         raise CheckFailed(
             "this installation does not build the trials that were sealed; use the release that sealed them"
         )
-    if study.registry.last(Kind.UNSEALED):
+    if study.registry.last(EntryKind.UNSEALED):
         _require_same_folder(study, folder)
     with exclusive(folder):
-        if not study.registry.last(Kind.UNSEALED):
+        if not study.registry.last(EntryKind.UNSEALED):
             _log_unsealing(study, folder)
     development = _run_development(study, folder / DEVELOPMENT, pool, progress, link)
-    origin = Origin(study.registry.through(Kind.UNSEALED), revealed.plaintext, development)
+    origin = StudyTie(study.registry.through(EntryKind.UNSEALED), revealed.plaintext, development)
     digest = run_campaign(
         plan, folder, pool, lambda trials: progress(plan.total_trials() + trials), origin, link=link
     )
-    study.append(Kind.COMPLETED, digest=digest)
+    study.append(EntryKind.COMPLETED, digest=digest)
 
 
 def _require_fixtures(study: Study) -> None:
@@ -77,13 +77,13 @@ def _require_fixtures(study: Study) -> None:
 
 def _run_development(study: Study, folder: Path, pool: Pool, progress: Progress, link: "Link | None") -> str:
     return run_campaign(
-        study.plan, folder, pool, progress, Origin(study.registry.through(*SIGNED)), link=link
+        study.plan, folder, pool, progress, StudyTie(study.registry.through(*SIGNED)), link=link
     )
 
 
 def _bound_seal(study: Study) -> Seal:
     registry = study.registry
-    if done := registry.last(Kind.COMPLETED):
+    if done := registry.last(EntryKind.COMPLETED):
         raise InputError(
             f"this study's holdout was run on {done.at}, and runs only once; "
             "`irrevon-bench analyze DIR` shows the result"
@@ -108,11 +108,11 @@ def _log_unsealing(study: Study, folder: Path) -> None:
     # An existing token is kept: a process that started at the same time may have logged it by now.
     if not (path := folder / _TOKEN).exists():
         files.replace_file(path, token_hex(32).encode())
-    study.append(Kind.UNSEALED, run=sha256(files.read_bytes(path)).hexdigest())
+    study.append(EntryKind.UNSEALED, run=sha256(files.read_bytes(path)).hexdigest())
 
 
 def _require_same_folder(study: Study, folder: Path) -> None:
-    unsealed, path = study.registry.last(Kind.UNSEALED), folder / _TOKEN
+    unsealed, path = study.registry.last(EntryKind.UNSEALED), folder / _TOKEN
     if unsealed and not (path.exists() and sha256(files.read_bytes(path)).hexdigest() == unsealed.run):
         raise InputError(
             f"the holdout was opened on {unsealed.at} for another folder, and runs only once; "

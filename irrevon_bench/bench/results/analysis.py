@@ -9,7 +9,7 @@ from irrevon_bench.bench.results.headroom import Headroom, headroom
 from irrevon_bench.ports import EffectClass
 from irrevon_bench.prereg.analysis import hypotheses
 from irrevon_bench.prereg.analysis.explore import Gap, explore
-from irrevon_bench.prereg.analysis.hypotheses import Finding, Standing
+from irrevon_bench.prereg.analysis.hypotheses import HypothesisResult, Standing
 from irrevon_bench.prereg.analysis.metrics import Figure
 from irrevon_bench.prereg.analysis.sensitivity import Sensitivity, sensitivity
 from irrevon_bench.prereg.analysis.verdict import Decision, decide
@@ -20,7 +20,7 @@ class Analysis:
     data: Dataset
     decision: Decision
     sensitivity: Sensitivity
-    hypotheses: dict[str, Finding]
+    hypotheses: dict[str, HypothesisResult]
     gaps: list[Gap]
     tiers: Figures  # over the main cells
     strata: Figures  # likewise
@@ -46,7 +46,7 @@ def analyze(data: Dataset) -> Analysis:
     else:
         findings |= dict.fromkeys(
             list(hypotheses.claims(rules))[1:],
-            Finding(Standing.INCONCLUSIVE, "a table of counts cannot show it"),
+            HypothesisResult(Standing.INCONCLUSIVE, "a table of counts cannot show it"),
         )
     return Analysis(
         data=data,

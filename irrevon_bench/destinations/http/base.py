@@ -57,7 +57,7 @@ class EffectRequest(NamedTuple):
     reference: str | None = None
 
 
-class Service(Protocol):
+class Backend(Protocol):
     """The destination behind an API. A driver provides it, and logs what is asked of it."""
 
     @property
@@ -87,7 +87,7 @@ class Service(Protocol):
 class Api(ABC):
     tier: ClassVar[str | None] = None  # the only one that it fits
 
-    def __init__(self, service: Service, origin: str, *, is_scored: bool = False) -> None:
+    def __init__(self, service: Backend, origin: str, *, is_scored: bool = False) -> None:
         self.is_scored = is_scored  # whether an oracle will take each effect for a charge or a message
         self.service = service
         self.origin = origin

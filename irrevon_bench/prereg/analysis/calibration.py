@@ -61,7 +61,7 @@ def _chance_seeds(rng: Generator) -> Weights:
 
 
 @dataclass(frozen=True, slots=True)
-class Scenario:
+class Population:
     description: str
     trials: int = Plan().confirmatory_trials
     shared_rate: float = 0.0025
@@ -73,20 +73,20 @@ class Scenario:
 
 
 SCENARIOS = {
-    "steady": Scenario("rate 0.5%, seeds alike"),
-    "common": Scenario("rate 5%, seeds alike", shared_rate=0.025, own_rate=0.025),
-    "ties": Scenario("12 trials a run; most seeds tie", trials=12, shared_rate=0.005, own_rate=0),
-    "rare": Scenario("40 trials a run at rate 0.05%", trials=40, shared_rate=0, own_rate=0.0005),
-    "skew": Scenario("gamma-distributed seed effects", weights=_skewed),
-    "clustered": Scenario("duplicates come in fives", cluster=5),
-    "drift": Scenario("the rate rises from seed to seed", weights=_rising),
-    "wandering": Scenario("neighbouring seeds drift together", weights=_wandering),
-    "outlier": Scenario("exactly one seed carries it all", weights=_one_seed),
-    "hidden-outlier": Scenario("each seed does, with chance 1 in 10", weights=_chance_seeds),
+    "steady": Population("rate 0.5%, seeds alike"),
+    "common": Population("rate 5%, seeds alike", shared_rate=0.025, own_rate=0.025),
+    "ties": Population("12 trials a run; most seeds tie", trials=12, shared_rate=0.005, own_rate=0),
+    "rare": Population("40 trials a run at rate 0.05%", trials=40, shared_rate=0, own_rate=0.0005),
+    "skew": Population("gamma-distributed seed effects", weights=_skewed),
+    "clustered": Population("duplicates come in fives", cluster=5),
+    "drift": Population("the rate rises from seed to seed", weights=_rising),
+    "wandering": Population("neighbouring seeds drift together", weights=_wandering),
+    "outlier": Population("exactly one seed carries it all", weights=_one_seed),
+    "hidden-outlier": Population("each seed does, with chance 1 in 10", weights=_chance_seeds),
 }
 
 
-class Outcome(NamedTuple):
+class StudyVerdict(NamedTuple):
     """What the analyzer made of one study."""
 
     verdict: Verdict
@@ -104,7 +104,7 @@ class Share(NamedTuple):
     ci95_high: float
 
 
-class Check(NamedTuple):
+class Promise(NamedTuple):
     """A measured share, beside the level that the rules promise for it."""
 
     share: Share
@@ -123,7 +123,7 @@ def share(events: Sequence[bool]) -> Share:
     return Share(count, studies, count / studies, low, high)
 
 
-def simulate_counts(scenario: Scenario, difference: float, rng: Generator) -> list[Row]:
+def simulate_counts(scenario: Population, difference: float, rng: Generator) -> list[Row]:
     """One study, in which the primary comparator's duplicate rate truly exceeds the system's by this much."""
     trials, shape = scenario.trials, (SEEDS, len(S_CONF))
     shared = rng.binomial(trials, scenario.shared_rate, shape)
@@ -145,39 +145,39 @@ def simulate_counts(scenario: Scenario, difference: float, rng: Generator) -> li
     ]
 
 
-def outcome(decision: Decision, difference: float) -> Outcome:
+def outcome(decision: Decision, difference: float) -> StudyVerdict:
     comparison = decision.metrics["duplicate"].comparison
     found = comparison.primary.estimate if comparison else None
     covered = found is not None and found.ci95_low <= difference <= found.ci95_high
-    return Outcome(decision.verdict, bool(decision.wins), covered)
+    return StudyVerdict(decision.verdict, bool(decision.wins), covered)
 
 
-def study(name: str, seed: int, number: int) -> tuple[Outcome, Outcome]:
+def study(name: str, seed: int, number: int) -> tuple[StudyVerdict, StudyVerdict]:
     """One study with a true difference of exactly the margin, and one with none."""
     rng = np.random.default_rng([crc32(name.encode()), number, seed])
 
-    def at(difference: float) -> Outcome:
+    def at(difference: float) -> StudyVerdict:
         return outcome(decide(simulate_counts(SCENARIOS[name], difference, rng), RULES), difference)
 
     return at(RULES.margin), at(0)
 
 
-def at_margin(outcomes: Sequence[Outcome]) -> dict[str, Check]:
+def at_margin(outcomes: Sequence[StudyVerdict]) -> dict[str, Promise]:
     """Error rates when the true difference is the margin, where a false kill or win is likeliest."""
-    return {"false_kill": Check(_kills(outcomes), at_most=RULES.kill_level), **_wins_and_coverage(outcomes)}
+    return {"false_kill": Promise(_kills(outcomes), at_most=RULES.kill_level), **_wins_and_coverage(outcomes)}
 
 
-def at_zero(outcomes: Sequence[Outcome]) -> dict[str, Check]:
+def at_zero(outcomes: Sequence[StudyVerdict]) -> dict[str, Promise]:
     """Error rates between equal arms. There a kill is right, and its rate is the power."""
-    return {"true_kill": Check(_kills(outcomes)), **_wins_and_coverage(outcomes)}
+    return {"true_kill": Promise(_kills(outcomes)), **_wins_and_coverage(outcomes)}
 
 
-def _kills(outcomes: Sequence[Outcome]) -> Share:
+def _kills(outcomes: Sequence[StudyVerdict]) -> Share:
     return share([each.verdict is Verdict.KILL for each in outcomes])
 
 
-def _wins_and_coverage(outcomes: Sequence[Outcome]) -> dict[str, Check]:
+def _wins_and_coverage(outcomes: Sequence[StudyVerdict]) -> dict[str, Promise]:
     return {
-        "false_win": Check(share([each.won for each in outcomes]), at_most=RULES.win_level),
-        "coverage": Check(share([each.covered for each in outcomes]), at_least=COVERAGE),
+        "false_win": Promise(share([each.won for each in outcomes]), at_most=RULES.win_level),
+        "coverage": Promise(share([each.covered for each in outcomes]), at_least=COVERAGE),
     }

@@ -27,7 +27,7 @@ class Standing(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class HypothesisResult:
     standing: Standing
     reason: str
     contrasts: dict[str, Contrast] = field(default_factory=dict)
@@ -48,7 +48,7 @@ def claims(rules: Rules) -> dict[str, str]:
     }
 
 
-def h0_c1(slots: Slots, rules: Rules) -> Finding:
+def h0_c1(slots: Slots, rules: Rules) -> HypothesisResult:
     """Judge H0-C1, that the system has no advantage in duplicates where keys work."""
     margin = rules.c1_margin
     tests = {arm: ("duplicate", arm) for arm in rules.c1_comparators}
@@ -58,16 +58,18 @@ def h0_c1(slots: Slots, rules: Rules) -> Finding:
     estimates = {arm: result.estimate for arm, result in found.items()}
     points = f"{100 * margin:g} points"
     if apart := [arm for arm, e in estimates.items() if e.ci95_low > margin or e.ci95_high < -margin]:
-        return Finding(
+        return HypothesisResult(
             Standing.CONTRADICTED, f"it differs from {' and '.join(apart)} by over {points}", found
         )
     rivals = " and ".join(found)
     if all(e.p_tost < rules.kill_level and e.p_lower < rules.win_level for e in estimates.values()):
-        return Finding(Standing.SUPPORTED, f"it is within {points} of {rivals}", found)
-    return Finding(Standing.INCONCLUSIVE, f"it is not shown to be within {points} of {rivals}", found)
+        return HypothesisResult(Standing.SUPPORTED, f"it is within {points} of {rivals}", found)
+    return HypothesisResult(
+        Standing.INCONCLUSIVE, f"it is not shown to be within {points} of {rivals}", found
+    )
 
 
-def h4(tallies: Mapping[Slot, Tally], rules: Rules) -> Finding:
+def h4(tallies: Mapping[Slot, Tally], rules: Rules) -> HypothesisResult:
     """Judge H4, that the system suppresses no more, and leaves less unresolved and less to people."""
     rivals = {
         "false_suppression": rules.suppression_comparator,
@@ -89,16 +91,16 @@ def h4(tallies: Mapping[Slot, Tally], rules: Rules) -> Finding:
         name for name, p in holm({name: 1 - p for name, p in p_values.items()}).items() if p < rules.win_level
     ]
     if refuted:
-        return Finding(Standing.CONTRADICTED, f"it is worse on {_words(refuted)}", found)
+        return HypothesisResult(Standing.CONTRADICTED, f"it is worse on {_words(refuted)}", found)
     if unshown := [name for name in found if name not in shown]:
-        return Finding(Standing.INCONCLUSIVE, f"not shown for {_words(unshown)}", found)
-    return Finding(Standing.SUPPORTED, "all three tests reject", found)
+        return HypothesisResult(Standing.INCONCLUSIVE, f"not shown for {_words(unshown)}", found)
+    return HypothesisResult(Standing.SUPPORTED, "all three tests reject", found)
 
 
-def h_c3(tallies: Mapping[Slot, Tally], rules: Rules, tier: str = "c3") -> Finding:
+def h_c3(tallies: Mapping[Slot, Tally], rules: Rules, tier: str = "c3") -> HypothesisResult:
     """Judge H-C3, that no arm detects anything on an opaque destination. Tests pass another tier."""
     if not (found := dependences(tallies, tier, rules.win_level)):
-        return Finding(
+        return HypothesisResult(
             Standing.INCONCLUSIVE,
             f"the counts hold no look-alike trials that differ in truth on {tier.upper()}",
         )
@@ -109,19 +111,19 @@ def h_c3(tallies: Mapping[Slot, Tally], rules: Rules, tier: str = "c3") -> Findi
     surest = max(found, key=lambda each: max(each.low, -each.high))
     if surest.low > 0 or surest.high < 0:
         conduct = surest.conduct or "nothing"
-        return Finding(
+        return HypothesisResult(
             Standing.CONTRADICTED, f"what {surest.arm} did ({conduct}) follows the truth, by {told(surest)}"
         )
     widest = max(found, key=lambda each: max(each.high, -each.low))
     is_bounded = max(widest.high, -widest.low) < MARGIN
-    return Finding(
+    return HypothesisResult(
         Standing.SUPPORTED if is_bounded else Standing.INCONCLUSIVE,
         f"no arm beat chance. The widest interval, {widest.arm}'s on {widest.intents:,} unclear sends, is "
         f"{told(widest)}, which is {'' if is_bounded else 'not '}within {100 * MARGIN:g}",
     )
 
 
-def own_hypotheses(slots: Slots, rules: Rules) -> dict[str, Finding]:
+def own_hypotheses(slots: Slots, rules: Rules) -> dict[str, HypothesisResult]:
     """Judge a plan's further hypotheses. One without data stays in the family, and so costs the others."""
     findings, for_it, against_it, tested = {}, {}, {}, {}
     for each in rules.hypotheses:
@@ -139,7 +141,7 @@ def own_hypotheses(slots: Slots, rules: Rules) -> dict[str, Finding]:
             100 * x for x in (result.estimate.ci95_low, result.estimate.ci95_high, result.estimate.difference)
         )
         reason = f"{result.comparator} minus {result.system} is {gap:+.1f} points [{low:+.1f}, {high:+.1f}]"
-        findings[name] = Finding(standing, reason, {name: result})
+        findings[name] = HypothesisResult(standing, reason, {name: result})
     return findings
 
 
@@ -164,8 +166,8 @@ def _contrasts(
     return found
 
 
-def _too_few(rules: Rules, rivals: Sequence[str], where: str) -> Finding:
-    return Finding(
+def _too_few(rules: Rules, rivals: Sequence[str], where: str) -> HypothesisResult:
+    return HypothesisResult(
         Standing.INCONCLUSIVE,
         f"under {rules.minimum_seeds} usable seeds against {' and '.join(rivals)} in {where}",
     )

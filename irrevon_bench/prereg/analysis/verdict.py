@@ -31,7 +31,7 @@ class Exclusion(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
+class MetricVerdict:
     """One metric against both comparators, and what the rules make of it."""
 
     primary: Contrast
@@ -48,7 +48,7 @@ class Comparison:
 @dataclass(frozen=True, slots=True)
 class MetricResult:
     seeds: tuple[Seed, ...]
-    comparison: Comparison | None
+    comparison: MetricVerdict | None
     """None whenever any metric is short of seeds, so that there is no partial result to pick from."""
 
 
@@ -132,7 +132,7 @@ def _usable_seeds(
     return usable, exclusions
 
 
-def _compare(slots: Slots, seeds: Mapping[str, Sequence[Seed]], rules: Rules) -> dict[str, Comparison]:
+def _compare(slots: Slots, seeds: Mapping[str, Sequence[Seed]], rules: Rules) -> dict[str, MetricVerdict]:
     contrasts = {
         name: [
             contrast(slots, rules.system, comparator, rules.cells, seeds[name], metric, rules.margin)
@@ -148,10 +148,10 @@ def _compare(slots: Slots, seeds: Mapping[str, Sequence[Seed]], rules: Rules) ->
     }
 
 
-def _judge(primary: Contrast, secondary: Contrast, p_holm: float, rules: Rules) -> Comparison:
+def _judge(primary: Contrast, secondary: Contrast, p_holm: float, rules: Rules) -> MetricVerdict:
     lead = primary.estimate
     worthwhile = rules.relative_reduction * primary.comparator_rate - rules.tolerance
-    return Comparison(
+    return MetricVerdict(
         primary=primary,
         secondary=secondary,
         p_holm=p_holm,
@@ -161,7 +161,7 @@ def _judge(primary: Contrast, secondary: Contrast, p_holm: float, rules: Rules) 
     )
 
 
-def _verdict(comparisons: Mapping[str, Comparison], rules: Rules) -> Verdict:
+def _verdict(comparisons: Mapping[str, MetricVerdict], rules: Rules) -> Verdict:
     metrics = comparisons.values()
     if all(metric.matched for metric in metrics):
         localized = any(_reaches_gate(gap.difference, rules) for gap in _cell_gaps(comparisons))
@@ -177,7 +177,7 @@ class _CellGap(NamedTuple):
     cell: str
 
 
-def _cell_gaps(comparisons: Mapping[str, Comparison]) -> list[_CellGap]:
+def _cell_gaps(comparisons: Mapping[str, MetricVerdict]) -> list[_CellGap]:
     return [
         _CellGap(difference, name, cell)
         for name, comparison in comparisons.items()
@@ -189,7 +189,7 @@ def _reaches_gate(difference: float, rules: Rules) -> bool:
     return difference >= rules.worst_cell_gate - rules.tolerance
 
 
-def _meaning(verdict: Verdict, comparisons: Mapping[str, Comparison], rules: Rules) -> str:
+def _meaning(verdict: Verdict, comparisons: Mapping[str, MetricVerdict], rules: Rules) -> str:
     system, primary, secondary = rules.arms
     margin = _points(rules.margin)
     wins = [name for name, comparison in comparisons.items() if comparison.won]

@@ -9,7 +9,7 @@ from irrevon_bench.model.cells import CELLS, S_CONF
 from irrevon_bench.prereg.plan.destination import destination_statement
 from irrevon_bench.prereg.plan.schema import Plan
 from irrevon_bench.prereg.study import protocol
-from irrevon_bench.prereg.study.registry import SIGNED, Entry, Registry
+from irrevon_bench.prereg.study.registry import SIGNED, LogEntry, Registry
 
 _FOOTER = "\n<!-- Rendered by `irrevon-bench prereg render`; edit plan.toml instead. {} -->\n"
 
@@ -102,7 +102,7 @@ def _implications(plan: Plan) -> list[str]:
     return lines
 
 
-def _entry(entry: Entry) -> str:
+def _entry(entry: LogEntry) -> str:
     if entry.amendment is None:
         return f"- {entry.at}: Stage {entry.kind[-1].upper()} frozen."
     return (

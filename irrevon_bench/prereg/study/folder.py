@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from irrevon_bench.prereg.plan.file import read_plan, to_toml
 from irrevon_bench.prereg.plan.schema import Plan, describe
 from irrevon_bench.prereg.study import document, frozen, holdout, signing
-from irrevon_bench.prereg.study.registry import SIGNED, Document, Entry, Kind, Registry
+from irrevon_bench.prereg.study.registry import SIGNED, Document, EntryKind, LogEntry, Registry
 from irrevon_bench.support import files, migrations
 from irrevon_bench.support.environment import environment, now
 from irrevon_bench.support.errors import CannotTell, CheckFailed, InputError
@@ -126,10 +126,10 @@ class Study:
         return files.read_bytes(path).decode(errors="replace").replace("\r\n", "\n")
 
     def append(
-        self, kind: Kind, key: Ed25519PrivateKey | None = None, tsa: str | None = None, **content: Any
+        self, kind: EntryKind, key: Ed25519PrivateKey | None = None, tsa: str | None = None, **content: Any
     ) -> None:
         registry, number = self.registry, len(self.registry.entries) + 1
-        entry = Entry(
+        entry = LogEntry(
             format=STUDY_FORMAT, number=number, kind=kind, at=now(), previous=registry.head, **content
         )
         text = msgspec.json.format(msgspec.json.encode(entry)) + b"\n"
@@ -150,7 +150,7 @@ class Study:
 
     def next_step(self) -> str:
         registry = self.registry
-        if registry.last(Kind.COMPLETED):
+        if registry.last(EntryKind.COMPLETED):
             return "publish the confirmatory campaign's folder; `irrevon-bench verify DIR` checks it"
         if release := self.other_release():
             return self._ways_to_run(release)

@@ -13,10 +13,11 @@ from typing import Any
 import msgspec
 
 from irrevon_bench.support.errors import CannotTell, CheckFailed
+from irrevon_bench.support.files import Versioned
 from irrevon_bench.support.version import STUDY_FORMAT
 
 
-class Kind(StrEnum):
+class EntryKind(StrEnum):
     STAGE_A = "stage-a"
     SEALED = "sealed"
     STAGE_B = "stage-b"
@@ -25,7 +26,7 @@ class Kind(StrEnum):
     COMPLETED = "completed"
 
 
-SIGNED = (Kind.STAGE_A, Kind.STAGE_B, Kind.AMENDMENT)
+SIGNED = (EntryKind.STAGE_A, EntryKind.STAGE_B, EntryKind.AMENDMENT)
 
 
 class Seal(msgspec.Struct, frozen=True):
@@ -36,10 +37,10 @@ class Seal(msgspec.Struct, frozen=True):
     settings: str
 
 
-class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class LogEntry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     format: int
     number: int
-    kind: Kind
+    kind: EntryKind
     at: str
     previous: str  # SHA-256 of the entry before; empty in the first
     # An amendment's own account.
@@ -67,14 +68,10 @@ class Document(msgspec.Struct, frozen=True, omit_defaults=True):
         return sha256(self.text.encode()).hexdigest()
 
 
-class _Versioned(msgspec.Struct):
-    format: int
-
-
 @dataclass(slots=True)
 class Registry:
     documents: list[Document] = field(default_factory=list)
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[LogEntry] = field(default_factory=list)
     signer: str | None = None
 
     @classmethod
@@ -84,12 +81,12 @@ class Registry:
             registry.add(document)
         return registry
 
-    def last(self, *kinds: Kind) -> Entry | None:
+    def last(self, *kinds: EntryKind) -> LogEntry | None:
         return next((entry for entry in reversed(self.entries) if entry.kind in kinds), None)
 
     @property
     def stage(self) -> str | None:
-        return "B" if self.last(Kind.STAGE_B) else "A" if self.last(Kind.STAGE_A) else None
+        return "B" if self.last(EntryKind.STAGE_B) else "A" if self.last(EntryKind.STAGE_A) else None
 
     @property
     def frozen(self) -> dict[str, Any]:
@@ -102,22 +99,22 @@ class Registry:
 
     @property
     def seal(self) -> Seal | None:
-        return entry.seal if (entry := self.last(Kind.SEALED)) else None
+        return entry.seal if (entry := self.last(EntryKind.SEALED)) else None
 
     @property
     def holdout_is_open(self) -> bool:
         """Whether the confirmatory run has begun and is not complete. Nothing can be amended meanwhile."""
-        return bool(self.entries) and self.entries[-1].kind is Kind.UNSEALED
+        return bool(self.entries) and self.entries[-1].kind is EntryKind.UNSEALED
 
     @property
-    def amendments(self) -> list[Entry]:
-        return [entry for entry in self.entries if entry.kind is Kind.AMENDMENT]
+    def amendments(self) -> list[LogEntry]:
+        return [entry for entry in self.entries if entry.kind is EntryKind.AMENDMENT]
 
     @property
     def head(self) -> str:
         return self.documents[-1].hash if self.documents else ""
 
-    def through(self, *kinds: Kind) -> tuple[Document, ...]:
+    def through(self, *kinds: EntryKind) -> tuple[Document, ...]:
         """The log up to its last entry of these kinds."""
         entry = self.last(*kinds)
         return tuple(self.documents[: entry.number if entry else 0])
@@ -126,9 +123,9 @@ class Registry:
         number = len(self.entries) + 1
         place = f"entry {number} of the study's log"
         try:
-            if (written := msgspec.json.decode(document.text, type=_Versioned).format) > STUDY_FORMAT:
+            if (written := msgspec.json.decode(document.text, type=Versioned).format) > STUDY_FORMAT:
                 raise CannotTell(f"{place} has format {written}; upgrade irrevon-bench to read it")
-            entry = msgspec.json.decode(document.text, type=Entry)
+            entry = msgspec.json.decode(document.text, type=LogEntry)
         except msgspec.DecodeError as error:
             raise CheckFailed(f"{place} is malformed: {error}") from None
         if entry.kind in SIGNED:
@@ -147,15 +144,15 @@ class Registry:
         self.documents.append(document)
         self.entries.append(entry)
 
-    def allows(self, kind: Kind) -> bool:
-        unsealed, completed = self.last(Kind.UNSEALED), self.last(Kind.COMPLETED)
+    def allows(self, kind: EntryKind) -> bool:
+        unsealed, completed = self.last(EntryKind.UNSEALED), self.last(EntryKind.COMPLETED)
         if unsealed:
-            return kind is (Kind.AMENDMENT if completed else Kind.COMPLETED)
+            return kind is (EntryKind.AMENDMENT if completed else EntryKind.COMPLETED)
         return {
-            Kind.STAGE_A: self.stage is None,
-            Kind.SEALED: True,
-            Kind.STAGE_B: self.stage == "A",
-            Kind.AMENDMENT: self.stage is not None,
-            Kind.UNSEALED: self.stage == "B" and "holdout.root" in self.frozen,
-            Kind.COMPLETED: False,
+            EntryKind.STAGE_A: self.stage is None,
+            EntryKind.SEALED: True,
+            EntryKind.STAGE_B: self.stage == "A",
+            EntryKind.AMENDMENT: self.stage is not None,
+            EntryKind.UNSEALED: self.stage == "B" and "holdout.root" in self.frozen,
+            EntryKind.COMPLETED: False,
         }[kind]

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from irrevon_bench.prereg.study import frozen, holdout, signing
 from irrevon_bench.prereg.study.folder import Study
-from irrevon_bench.prereg.study.registry import Kind
+from irrevon_bench.prereg.study.registry import EntryKind
 from irrevon_bench.support import files
 from irrevon_bench.support.environment import environment
 from irrevon_bench.support.errors import InputError
@@ -21,7 +21,7 @@ _MAX_STATEMENT = 10_000
 def freeze(
     study: Study, stage: str, key: Ed25519PrivateKey, confirm: Confirm, tsa: str | None = None
 ) -> None:
-    kind = Kind.STAGE_A if stage == "A" else Kind.STAGE_B
+    kind = EntryKind.STAGE_A if stage == "A" else EntryKind.STAGE_B
     _require_allowed(
         study,
         kind,
@@ -57,7 +57,9 @@ def amend(
 ) -> None:
     stage = study.registry.stage
     _require_allowed(
-        study, Kind.AMENDMENT, "a draft needs no amendment" if stage is None else "the holdout is being run"
+        study,
+        EntryKind.AMENDMENT,
+        "a draft needs no amendment" if stage is None else "the holdout is being run",
     )
     _require_signable(study, key)
     for flag, text in (("--reason", reason), ("--data-seen", data_seen)):
@@ -68,11 +70,11 @@ def amend(
     number, changed = len(study.registry.amendments) + 1, _changed_keys(study)
     confirm(f"Amendment {number} changes {', '.join(changed) or 'nothing'}, and stays on record for good.")
     account = {"amendment": number, "reason": reason, "data_seen": data_seen, "changed": changed}
-    study.append(Kind.AMENDMENT, key, tsa, **account, **_entry_content(study, stage or "A"))
+    study.append(EntryKind.AMENDMENT, key, tsa, **account, **_entry_content(study, stage or "A"))
 
 
 def seal(study: Study, recipient: str, to: Path) -> None:
-    _require_allowed(study, Kind.SEALED, "this study's holdout has been opened, and it gets no other")
+    _require_allowed(study, EntryKind.SEALED, "this study's holdout has been opened, and it gets no other")
     study.require_unchanged()
     if study.holdout_fits() and study.registry.stage == "B":
         raise InputError(f"Stage B binds a holdout already; next: {study.next_step()}")
@@ -85,7 +87,7 @@ def seal(study: Study, recipient: str, to: Path) -> None:
         raise InputError(f"{to} exists, and is never overwritten; choose another --out")
     made, ciphertext = holdout.make(study.plan, recipient)
     files.replace_file(place, ciphertext)
-    study.append(Kind.SEALED, seal=made)
+    study.append(EntryKind.SEALED, seal=made)
 
 
 def _changed_keys(study: Study) -> tuple[str, ...]:
@@ -96,7 +98,7 @@ def _changed_keys(study: Study) -> tuple[str, ...]:
     return tuple(dict.fromkeys(keys))
 
 
-def _require_allowed(study: Study, kind: Kind, otherwise: str) -> None:
+def _require_allowed(study: Study, kind: EntryKind, otherwise: str) -> None:
     if not study.registry.allows(kind):
         raise InputError(f"{otherwise}; next: {study.next_step()}")
 

@@ -11,19 +11,19 @@ from irrevon_bench.views.dataset.metadata import Metadata
 from irrevon_bench.views.html.report import Report
 
 
-class Status(StrEnum):
+class Fulfilment(StrEnum):
     MET = "met"
     PARTLY = "partly met"
     UNMET = "unmet"
     NOT_APPLICABLE = "n/a"
 
 
-class Point(NamedTuple):
-    status: Status
+class Rating(NamedTuple):
+    status: Fulfilment
     evidence: str
 
 
-def assessment(report: Report, metadata: Metadata) -> dict[str, dict[str, Point]]:
+def assessment(report: Report, metadata: Metadata) -> dict[str, dict[str, Rating]]:
     """By stage of a benchmark's life, then by criterion."""
     return {
         "Design": _design(report),
@@ -37,7 +37,7 @@ def assessment(report: Report, metadata: Metadata) -> dict[str, dict[str, Point]
     }
 
 
-def _design(report: Report) -> dict[str, Point]:
+def _design(report: Report) -> dict[str, Rating]:
     controls = [arm for arm in ("B0", "send-once") if arm in report.campaign.plan.arms]
     return {
         "Capability defined": _met("Leaving exactly one effect under a fault: DATASHEET.md, Motivation."),
@@ -67,9 +67,11 @@ def _design(report: Report) -> dict[str, Point]:
     }
 
 
-def _implementation(report: Report, metadata: Metadata) -> dict[str, Point]:
+def _implementation(report: Report, metadata: Metadata) -> dict[str, Rating]:
     plan = report.campaign.plan
-    no_models = Point(Status.NOT_APPLICABLE, "It tests strategies for retrying, and calls no language model.")
+    no_models = Rating(
+        Fulfilment.NOT_APPLICABLE, "It tests strategies for retrying, and calls no language model."
+    )
     return {
         "Code available": _given(metadata, "code_url"),
         "Replication script": _partly(
@@ -84,13 +86,13 @@ def _implementation(report: Report, metadata: Metadata) -> dict[str, Point]:
         "Local models": no_models,
         "Canary or encryption": _met("Every row of the three data files holds the canary."),
         "Contamination probe": _unmet("No task tests whether a model has seen this data."),
-        "Content warnings": Point(Status.NOT_APPLICABLE, "The texts are made-up business actions."),
+        "Content warnings": Rating(Fulfilment.NOT_APPLICABLE, "The texts are made-up business actions."),
         "Release rules": _met("Only a confirmatory, independently recomputed result is called ready."),
         "CI status": _unmet("This dataset shows no public build status."),
     }
 
 
-def _documentation(report: Report, metadata: Metadata) -> dict[str, Point]:
+def _documentation(report: Report, metadata: Metadata) -> dict[str, Rating]:
     plan = report.campaign.plan
     lacking = [key for key in ("authors", "url", "date_published") if key in metadata.missing()]
     return {
@@ -123,19 +125,19 @@ def _documentation(report: Report, metadata: Metadata) -> dict[str, Point]:
     }
 
 
-def _given(metadata: Metadata, key: str) -> Point:
+def _given(metadata: Metadata, key: str) -> Rating:
     if value := getattr(metadata, key):
         return _met(f"As the publisher states, unchecked: {value}")
     return _unmet(f"The publisher gave no {key}.")
 
 
-def _met(evidence: str) -> Point:
-    return Point(Status.MET, evidence)
+def _met(evidence: str) -> Rating:
+    return Rating(Fulfilment.MET, evidence)
 
 
-def _partly(evidence: str) -> Point:
-    return Point(Status.PARTLY, evidence)
+def _partly(evidence: str) -> Rating:
+    return Rating(Fulfilment.PARTLY, evidence)
 
 
-def _unmet(evidence: str) -> Point:
-    return Point(Status.UNMET, evidence)
+def _unmet(evidence: str) -> Rating:
+    return Rating(Fulfilment.UNMET, evidence)

@@ -11,7 +11,7 @@ from irrevon_bench.support.errors import CannotTell
 from irrevon_bench.support.version import RELEASE
 from irrevon_bench.views.dataset import canary, tables
 from irrevon_bench.views.dataset.about import About
-from irrevon_bench.views.dataset.betterbench import Status, assessment
+from irrevon_bench.views.dataset.betterbench import Fulfilment, assessment
 from irrevon_bench.views.dataset.metadata import CONTROL, LICENCES, OWN_LICENCE, Metadata
 from irrevon_bench.views.evidence import dataset_caveat
 from irrevon_bench.views.html.campaign_page import departures
@@ -45,7 +45,7 @@ def documents(report: Report, metadata: Metadata, said: About) -> dict[str, str]
         "tables": tables,
         "departures": departures(report.campaign.plan),
         "points": points,
-        "standing": {status: standing[status] for status in Status},
+        "standing": {status: standing[status] for status in Fulfilment},
     }
     names = "README.md", "DATASHEET.md", "BETTERBENCH.md"
     written = {name: _markdown.get_template(f"{name}.jinja").render(values) for name in names}

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from irrevon_bench.bench.power import Answer
+from irrevon_bench.bench.power import Sizing
 from irrevon_bench.prereg.analysis.power import MAX_TRIALS, ceiling, per_run
 from irrevon_bench.prereg.plan.rules import Rules
 from irrevon_bench.views.text.layout import paragraph, printable
@@ -11,7 +11,7 @@ from irrevon_bench.views.text.layout import paragraph, printable
 _BASIS = "Computed from assumptions about simulated trials; nothing was measured."
 
 
-def power_json(answer: Answer) -> dict[str, Any]:
+def power_json(answer: Sizing) -> dict[str, Any]:
     fields = asdict(answer)
     return {
         **fields.pop("design"),
@@ -24,7 +24,7 @@ def power_json(answer: Answer) -> dict[str, Any]:
     }
 
 
-def power_text(answer: Answer) -> str:
+def power_text(answer: Sizing) -> str:
     design, lines = answer.design, []
     if answer.trials is not None:
         size = _size(answer.trials)
@@ -50,7 +50,7 @@ def power_text(answer: Answer) -> str:
     return printable("\n".join(line for text in lines for line in paragraph(text)))
 
 
-def _notes(answer: Answer) -> list[str]:
+def _notes(answer: Sizing) -> list[str]:
     notes = []
     if answer.trials is None:
         notes.append(f"Power {answer.wanted_power} is unreachable: {_why_unreachable(answer)}.")
@@ -65,7 +65,7 @@ def _notes(answer: Answer) -> list[str]:
     return notes
 
 
-def _why_unreachable(answer: Answer) -> str:
+def _why_unreachable(answer: Sizing) -> str:
     design = answer.design
     if design.advantage and design.advantage <= max(design.margin, Rules().relative_reduction * design.rate):
         return "a win must clear the margin and remove half of the rival's rate, and this lead does not"

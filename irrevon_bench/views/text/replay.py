@@ -3,7 +3,7 @@
 from typing import Any
 
 from irrevon_bench.bench.incidents import OUT_OF_SCOPE
-from irrevon_bench.bench.replay import Played, Replay
+from irrevon_bench.bench.replay import ArmReplay, Replay
 from irrevon_bench.fixtures.scenarios.model import COUNTS
 from irrevon_bench.oracle.cause import violations
 from irrevon_bench.support.errors import CannotTell
@@ -85,7 +85,7 @@ def _scenario_json(replay: Replay) -> dict[str, Any]:
     return {"title": replay.scenario.title, "source": replay.scenario.source, "arms": arms}
 
 
-def _notes(arm: str, played: Played) -> list[str]:
+def _notes(arm: str, played: ArmReplay) -> list[str]:
     notes = []
     if played.cannot_tell:
         notes.append(f"{arm}: cannot tell: {played.cannot_tell}.")
@@ -98,5 +98,5 @@ def _notes(arm: str, played: Played) -> list[str]:
     return notes
 
 
-def _surprises(played: Played) -> list[str]:
+def _surprises(played: ArmReplay) -> list[str]:
     return [f"{name} {played.counts[name]}, not {played.expected[name]}" for name in played.surprises]

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from irrevon_bench.prereg.study.folder import Study
-from irrevon_bench.prereg.study.registry import Kind
+from irrevon_bench.prereg.study.registry import EntryKind
 from irrevon_bench.support.version import RELEASE
 from irrevon_bench.views.text.layout import printable
 
 
 def status_json(study: Study) -> dict[str, object]:
     registry = study.registry
-    step = registry.last(Kind.SEALED, Kind.UNSEALED, Kind.COMPLETED)
+    step = registry.last(EntryKind.SEALED, EntryKind.UNSEALED, EntryKind.COMPLETED)
     holdout = "none" if step is None else step.kind.value
     if holdout == "sealed" and not study.holdout_fits():
         holdout = "sealed under other settings"
