@@ -1,11 +1,16 @@
-"""Finds the trial to explain, in a campaign."""
+"""Finds a trial in a campaign, to explain it or to play it again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 
 from irrevon_bench.bench.campaign import blocks
+from irrevon_bench.bench.campaign.runner import require_playable
 from irrevon_bench.bench.campaign.state import Campaign
+from irrevon_bench.bench.replay import counts_of
+from irrevon_bench.fixtures.scenarios.model import Scenario
 from irrevon_bench.model.cells import CELLS, select
 from irrevon_bench.model.events import History
+from irrevon_bench.model.faults import name_in_cell
 from irrevon_bench.oracle.cause import Violation, violations
 from irrevon_bench.prereg.analysis.counts import PRIMARY
 from irrevon_bench.prereg.plan.schema import Run
@@ -77,3 +82,15 @@ def _best_run(campaign: Campaign, wanted: TrialFilter, kinds: list[str]) -> int 
     if not any_valid:
         raise CannotTell(f"{campaign.folder} has no valid run of that arm, cell and seed")
     return None if best is None else best[-1]
+
+
+def scenario_of(campaign: Campaign, chosen: ChosenTrial) -> Scenario:
+    """Build a stored trial again from the plan, as a scenario that expects the stored counts."""
+    require_playable(campaign.opened, campaign.folder)
+    plan, (arm, cell, replicate) = campaign.plan, chosen.run
+    trial = next(islice(plan.build_trials(cell, replicate), chosen.trial, None))
+    title = f"{cell}, seed {replicate}, trial {chosen.trial} ({name_in_cell(cell, trial.variant)})"
+    scenario = Scenario(trial, plan.world, plan.profile(cell), plan.declaration(cell), title)
+    if plan.driver == "live":  # real latencies may tip a race that the simulator decides otherwise
+        return scenario
+    return replace(scenario, expected_of={arm: counts_of(chosen.history)})

@@ -64,8 +64,7 @@ def explain(
     Example: irrevon-bench explain runs/c2 --arm B5 --svg duplicate.svg
     """
     from irrevon_bench.bench.campaign.state import open_campaign
-    from irrevon_bench.bench.explain import TrialFilter, choose_trial
-    from irrevon_bench.bench.stored_trial import scenario_of
+    from irrevon_bench.bench.explain import TrialFilter, choose_trial, scenario_of
     from irrevon_bench.fixtures.scenarios.writing import to_toml
     from irrevon_bench.prereg.analysis.counts import PRIMARY
     from irrevon_bench.testing.check import result
@@ -279,8 +278,7 @@ def _stored_scenario(
     folder: Path, arms: str, cell: str | None, seed: int | None, trial: int | None
 ) -> "Scenario":
     from irrevon_bench.bench.campaign.state import open_campaign
-    from irrevon_bench.bench.explain import TrialFilter, choose_trial
-    from irrevon_bench.bench.stored_trial import scenario_of
+    from irrevon_bench.bench.explain import TrialFilter, choose_trial, scenario_of
 
     if cell is None or seed is None or trial is None:
         raise InputError("name the trial with --cell, --seed and --trial; `explain` ends in such a command")

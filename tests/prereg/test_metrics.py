@@ -14,8 +14,7 @@ from irrevon_bench.prereg.analysis.contrast import contrast
 from irrevon_bench.prereg.analysis.counts import PRIMARY, Slot
 from irrevon_bench.prereg.analysis.effect_size import dominance, log_relative_risk
 from irrevon_bench.prereg.analysis.explore import benjamini_hochberg
-from irrevon_bench.prereg.analysis.metrics import Group, NoFigure, measure
-from irrevon_bench.prereg.analysis.quantiles import LEVELS, quantile
+from irrevon_bench.prereg.analysis.metrics import LEVELS, Group, NoFigure, measure, quantile
 from irrevon_bench.prereg.analysis.rates import rate
 from irrevon_bench.prereg.plan.rules import Rules
 from irrevon_bench.views.text.layout import with_interval

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from irrevon_bench.bench.campaign.lock import exclusive
 from irrevon_bench.bench.campaign.pool import Pool
-from irrevon_bench.bench.campaign.provenance import DEVELOPMENT
 from irrevon_bench.bench.campaign.runner import Progress, StudyTie, run_campaign
+from irrevon_bench.bench.campaign.state import DEVELOPMENT
 from irrevon_bench.bench.campaign.store import FILE_NAME
 from irrevon_bench.prereg.study import holdout
 from irrevon_bench.prereg.study.folder import Study

@@ -7,13 +7,12 @@ Every refusal is one line that names the file, the line in it and the cause.
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 
 from irrevon_bench.prereg.analysis.counts import COLUMNS, COUNTS, Row, Seed, by_slot_located
-from irrevon_bench.prereg.analysis.labels import check_labels
 from irrevon_bench.prereg.plan.rules import Rules
 from irrevon_bench.support.errors import InputError, unknown
 
@@ -30,6 +29,16 @@ _STATUSES = ("VALID", "INVALID")
 _WHOLE = re.compile(r"(\d{1,15})(?:[.,]0+)?")
 _THOUSANDS_OR_DECIMALS = re.compile(r"(?!0)\d{1,3}[.,]\d{3}")
 _SCIENTIFIC = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
+_TOTAL = re.compile(
+    r"\W*(?:(?:grand|sub|overall)[ -]?)?"
+    r"(?:totals?|totale|sum|summe|somme|gesamt\w*|average|mean|overall|all)\W*",
+    re.IGNORECASE,
+)
+# Most of a spreadsheet's errors, in any language, look like #DIV/0! or #NAME?. A narrow column shows ###.
+_ERROR_VALUE = re.compile(
+    r"#\D.*[!?]|#\w/\w|#(?:NV|GETTING_DATA)|#+|Err:\d+|[+-]?(?:NaN|inf|infinity)", re.IGNORECASE
+)
+_MISSING = {"na", "n/a", "<na>", "null", "none"}  # not for an arm, which may well be called "none"
 
 
 def read_counts(path: Path, arms: Iterable[str] = Rules().arms) -> list[Row]:
@@ -81,7 +90,7 @@ def _rows(lines: list[str], arms: Iterable[str]) -> Iterator[tuple[str, Row]]:
                 name: " ".join(record[at].split()) if at < len(record) else "" for name, at in columns.items()
             }
             _check_width(header, record)
-            check_labels(fields["arm"], fields["cell"], fields["seed"], record)
+            _check_labels(fields["arm"], fields["cell"], fields["seed"], record)
             yield place, _row(fields, spellings)
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
@@ -179,3 +188,32 @@ def _seed(text: str) -> Seed:
 
 def _fold(text: str) -> str:
     return "".join(text.split()).casefold()
+
+
+def _check_labels(arm: str, cell: str, seed: str, record: Sequence[str]) -> None:
+    """Refuse a row that names no run: a total, or a label that a formula failed to fill in.
+
+    Any text can label a seed, so such a row would count as one more replicate. `record` is the whole row,
+    since the word "Total" may stand in any column.
+    """
+    labels = {"arm": arm, "cell": cell, "seed": seed}
+    if total := _total_label(arm, cell, seed, record):
+        raise InputError(f"this is a total row ({total!r:.60}); delete it, since each row must count one run")
+    if not any(labels.values()):
+        raise InputError("arm, cell and seed are blank; if this is a total row or a footnote, delete it")
+    for name, label in labels.items():
+        if not label:
+            raise InputError(f"{name} is blank; every row must say which run it counts")
+        if _ERROR_VALUE.fullmatch(label) or (name == "seed" and label.casefold() in _MISSING):
+            raise InputError(
+                f"{name} {label!r:.60} is an error value or a missing one; write which run the row counts"
+            )
+
+
+def _total_label(arm: str, cell: str, seed: str, record: Sequence[str]) -> str | None:
+    """The field that calls this row a total. Beside a cell and a seed, an arm may have any name."""
+    if arm and cell and seed:
+        suspects = (seed,) if "/" in cell else (arm, cell, seed)
+        return next(filter(_TOTAL.fullmatch, suspects), None)
+    # A subtotal is named for its group, as in "B5 Total".
+    return next((field for field in record if any(map(_TOTAL.fullmatch, field.split()))), None)
