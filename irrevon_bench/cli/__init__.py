@@ -17,7 +17,7 @@ _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 130, 141, 143
 
 
 def main() -> NoReturn:
-    """Every failure that a user can cause ends here, as one line and an exit code."""
+    """Run the command line, and turn every failure that a user can cause into one line and an exit code."""
     gc.set_threshold(50_000)  # at the usual 700, a tenth of the start goes to looking for garbage
     sys.stderr = sys.stderr or io.StringIO()  # None after `2>&-`
     if not sys.stdout:

@@ -25,7 +25,10 @@ _YOUR_CODE, _BENCHMARK, _STUDY = "Test your code", "Run the benchmark", "Run a s
 
 class _GroupedHelp(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        """Typer draws the groups only through Rich, whose import would slow every `--help`."""
+        """List the commands in their groups.
+
+        Typer does so only through Rich, which would slow every `--help`.
+        """
         width = max(map(len, self.commands))
         for title in (_YOUR_CODE, _BENCHMARK, _STUDY):
             with formatter.section(title):

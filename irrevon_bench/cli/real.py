@@ -21,6 +21,6 @@ def connect(plan: Plan, allow_remote: bool, max_writes: int | None) -> tuple[Pla
 
 
 def refuse_remote_draft(folder: Path, file: DestinationFile | None) -> None:
-    """What a sandbox does is data, and a study may see none before its questions are frozen."""
+    """Refuse a remote service for a draft study, which may see no data before its questions are frozen."""
     if file and (folder / DOCUMENT).exists() and Study(folder).registry.stage is None and is_remote(file):
         raise InputError(f"{folder} is a draft, and may not run on a remote sandbox before Stage A is frozen")

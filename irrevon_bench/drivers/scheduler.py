@@ -31,7 +31,7 @@ class Scheduler:
             action(argument)
 
     def run_until(self, until_ms: int) -> None:
-        """Each action sees the time at which it was due, however late it is run."""
+        """Run the actions that are due. Each sees the time at which it was due, however late it is run."""
         while self._queue and self._queue[0][0] <= until_ms:
             self.now_ms, _, action, argument = heappop(self._queue)
             action(argument)

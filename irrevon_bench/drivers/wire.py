@@ -72,7 +72,10 @@ class Caller(Protocol):
         """Ask it to stop, as SIGTERM does."""
 
     def hear(self, reply: Reply) -> None:
-        """Called even if the worker has ended, since a real socket may still be waiting."""
+        """Take a reply.
+
+        This is called even if the worker has ended, since a real socket may still be waiting.
+        """
 
 
 class Request(Struct, eq=False):

@@ -127,7 +127,7 @@ def _imports(source: Source, package: str) -> Iterator[str]:
 
 
 def _find(module: str) -> ModuleSpec | None:
-    """As `find_spec`, which would import the module's packages."""
+    """Find a module without importing its packages, which `find_spec` would do."""
     package, _, last = module.rpartition(".")
     if not package:
         with suppress(ValueError):
@@ -152,7 +152,7 @@ def _is_standard(spec: ModuleSpec) -> bool:
 
 
 def _holds(distribution: str, spec: ModuleSpec) -> bool:
-    """An editable install, or a folder that shadows a package, is local code."""
+    """Whether a distribution installed this module. An editable install or a shadowing folder is local."""
     root = Path(str(metadata.distribution(distribution).locate_file("")))
     return root.name.endswith("-packages") and Path(spec.origin or "").is_relative_to(root)
 

@@ -43,7 +43,7 @@ class Profiles(Settings):
     @field_validator("*", mode="before")
     @classmethod
     def _over_defaults(cls, table: object, info: ValidationInfo) -> object:
-        """A plan need only state what differs from the tier's usual profile."""
+        """Lay a plan's table over the tier's usual profile, so that it need only state what differs."""
         usual = cls.model_fields[str(info.field_name)].default
         return {**usual.model_dump(), **table} if isinstance(table, dict) else table
 

@@ -16,12 +16,12 @@ _Pause = Annotated[Duration, Field(ge=1)]
 
 
 def per_million(share: float) -> int:
-    """Draws are made in whole numbers, so that no rounding can differ between machines."""
+    """A share as a whole number, so that no rounding in a draw can differ between machines."""
     return round(share * 1_000_000)
 
 
 def _by_variant(fault: str, weights: dict[str, int]) -> dict[str, int]:
-    """A plan may name a fault as the catalogue does. It is stored by its variant."""
+    """Key a fault's weights by variant, since a plan may also use the catalogue's names."""
     if fault not in VARIANTS:
         raise ValueError(unknown("fault", fault, VARIANTS))
     variants = {

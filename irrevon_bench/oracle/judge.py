@@ -36,7 +36,7 @@ class Judge:
         self.invalid: Invalid | None = None
 
     def add(self, *histories: History, each: Callable[[Tally], object] | None = None) -> None:
-        """`each` is shown the counts so far, after every trial that is scored."""
+        """Score these trials. `each` is shown the counts so far after every one."""
         if self.invalid is not None:
             return
         first, checked, objection = self.tally.trials, [], None

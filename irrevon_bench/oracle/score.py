@@ -121,13 +121,13 @@ def _score_orphans(ledger: Ledger, tally: Tally) -> None:
 
 
 def _time_detection(dispatched_ms: int, reported_ms: int, tally: Tally) -> None:
-    """A report made before the dispatch may come true, but it has no time to detect."""
+    """Record the time from a dispatch to its report. A report made before the dispatch has none."""
     if reported_ms >= dispatched_ms:
         tally.detect_ms.append(reported_ms - dispatched_ms)
 
 
 def _score_compensations(ledger: Ledger, tally: Tally) -> None:
-    """Undoing is correct if it worked, on an orphan or on an effect whose intent still has another."""
+    """Count the undoings, and as correct those that removed an orphan or an intent's spare effect."""
     surplus = set(ledger.orphans)
     for account in ledger.accounts.values():
         if account.standing:

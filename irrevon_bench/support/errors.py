@@ -12,7 +12,7 @@ class IrrevonError(Exception):
     exit_code = 2
 
     def __str__(self) -> str:
-        """A message quotes paths, labels and keys as users wrote them."""
+        """The message with control characters escaped, since it quotes what users wrote."""
         return printable(super().__str__())
 
 

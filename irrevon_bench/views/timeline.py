@@ -42,7 +42,7 @@ def steps(history: ev.History, violations: Collection[Violation]) -> list[Step]:
 
 
 def shortened(every: Sequence[Step]) -> list[Step]:
-    """Of a step that repeats, the first and the last are kept. Past `MAX_STEPS`, only marked ones are."""
+    """Keep the first and the last of a step that repeats, and past `MAX_STEPS` only the marked steps."""
     found: list[Step] = []
     for step in every:
         if [each[1:] for each in found[-2:]] == [step[1:]] * 2:
@@ -57,7 +57,7 @@ def shortened(every: Sequence[Step]) -> list[Step]:
 
 
 def as_text(shown: list[Step], lanes: Mapping[Lane, str] = LANES) -> list[str]:
-    """`lanes` are those to draw, with their titles."""
+    """Draw the steps as a table, with a column for each of these `lanes`."""
     rows = [["ms", *lanes.values()]]
     for step in shown:
         cells = dict.fromkeys(Lane, "")

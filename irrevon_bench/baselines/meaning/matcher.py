@@ -15,7 +15,7 @@ THRESHOLD = -320
 
 
 def same_meaning(a: str, b: str) -> bool:
-    """Raises `CannotTell` if this needs the model and it is unavailable."""
+    """Whether two texts mean the same. Raises `CannotTell` if that needs a model that is missing."""
     return a == b or score(*sorted((a, b))) >= THRESHOLD
 
 

@@ -83,7 +83,10 @@ def _require_no_copies(plan: Plan, event_hashes: ByRun) -> None:
 
 
 def _require_oracle(campaign: Campaign) -> None:
-    """Another oracle may count the same events otherwise, which would be no sign of an edit."""
+    """Check only the hashes of a campaign that another oracle counted, and then say "cannot tell".
+
+    Another oracle may count the same events otherwise, which would be no sign of an edit.
+    """
     if (opened := campaign.opened).oracle == ORACLE:
         return
     for result, block in campaign.results_with_blocks():

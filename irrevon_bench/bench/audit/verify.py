@@ -62,7 +62,7 @@ def verify(
     progress: Callable[[int], None] = lambda runs: None,
     reader: TrialReader | None = None,
 ) -> Verification:
-    """Raises CheckFailed, naming the place, at the first thing that is wrong."""
+    """Check a finished campaign. Raises CheckFailed, naming the place, at the first thing that is wrong."""
     if campaign.closed is None:
         raise CheckFailed(
             f"{campaign.store.path} has no closing record after record {campaign.length}: it is unfinished, "

@@ -97,7 +97,10 @@ class _Processes(ProcessPoolExecutor):
 
 class _KilledProcess(SpawnProcess):
     def terminate(self) -> None:
-        """A broken pool ends its other processes with this, and they would outlast a SIGTERM."""
+        """Kill the process.
+
+        A broken pool calls this on its other processes, which would outlast a SIGTERM.
+        """
         self.kill()
 
 

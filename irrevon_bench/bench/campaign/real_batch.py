@@ -57,7 +57,7 @@ def execute_real(
 async def _execute(
     link: Link, database: str | None, isolated: Hashes, plan: Plan, runs: list[Run]
 ) -> list[RunResult]:
-    """All trials are played before any is read back, so that they wait out the service's lag together."""
+    """Play all trials and then read them back, so that they wait out the service's lag together."""
     assert plan.destination
     conditions, played = conditions_of(plan, runs[0], isolated), {run: list[RealDriver]() for run in runs}
     async with arm_pool(database) as pool:

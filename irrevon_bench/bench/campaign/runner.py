@@ -57,7 +57,7 @@ def run_campaign(
     *,
     isolate: bool = False,
 ) -> str:
-    """Returns the digest, and leaves a finished campaign alone. `progress` is told the trials stored.
+    """Run whatever of a plan is still to run, and return the digest. `progress` is told the trials stored.
 
     A real service is called from this process alone, through `link`, which keeps the rate and the budget.
     """
@@ -164,7 +164,7 @@ def _complete(campaign: Campaign, driver: _Driver, pool: Pool, progress: Progres
 
 
 def _one_pass(campaign: Campaign, driver: _Driver, pool: Pool, progress: Progress) -> None:
-    """One transaction stores what has finished and announces what starts next."""
+    """Play each due run once. One transaction stores what has finished and announces what starts next."""
     running: set[Future[list[RunResult]]] = set()
     done: set[Future[list[RunResult]]] = set()
     for batches in chain(_tasks(campaign), repeat([])):
@@ -182,7 +182,7 @@ def _one_pass(campaign: Campaign, driver: _Driver, pool: Pool, progress: Progres
 
 
 def _tasks(campaign: Campaign) -> Iterator[list[list[Run]]]:
-    """Batches, joined until they are worth a message and a transaction. A live one always is."""
+    """Group the due runs into tasks that are worth a message and a transaction. A live batch goes alone."""
     plan, task, trials = campaign.plan, [], 0
     for (cell, _), group in groupby(
         filter(campaign.is_due, plan.runs()), key=lambda run: (run.cell, run.replicate)

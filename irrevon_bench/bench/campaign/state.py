@@ -143,7 +143,7 @@ class Campaign:
         return [run for run in self._faulty if run not in self.valid and not self.is_due(run)]
 
     def digest(self) -> str:
-        """Covers the plan and the valid runs' events: not their order, their attempts or the machine."""
+        """Hash the plan and the valid runs' events, but not their order, their attempts or the machine."""
         digest = sha256(self.opened.plan.encode())
         for run in self.valid:
             digest.update(b"\n%064x" % self._hashes[run])

@@ -9,7 +9,7 @@ from irrevon_bench.model.trial import Fate, Pause, SendFault
 
 
 def shrink(space: Space, schedule: Schedule) -> PlayedSchedule:
-    """In the result, no one fault can be dropped, and no simpler workload fails under the same faults."""
+    """Shrink a failing schedule until no fault can be dropped, and no simpler workload fails under it."""
     if not (run := space.run_twice(schedule)).violations:
         raise space.unrepeatable()
     kind = run.violations[0].kind

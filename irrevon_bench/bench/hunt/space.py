@@ -138,7 +138,7 @@ class Space:
         return sorted(found, key=lambda move: MOVES.index(move.kind))
 
     def shorter_pauses(self, run: PlayedSchedule) -> list[Schedule]:
-        """If the last fault is a pause: the shorter ones, that end after each thing that happened in it."""
+        """The schedules in which the last pause ends sooner, one for each thing that happened during it."""
         *earlier, last = run.schedule.moves
         if not isinstance(pause := last.fault, Pause):
             return []
@@ -214,7 +214,10 @@ class Space:
 
 
 def _without_polling(steps: list[WorkerStep], sleep_ms: int) -> list[WorkerStep]:
-    """A sleep and one call before another sleep are a turn of a waiting loop. Only the last turn counts."""
+    """Drop all but the last turn of each waiting loop.
+
+    A turn is a sleep and one call before another sleep.
+    """
     kept = []
     for _, group in groupby(sorted(steps), key=lambda step: step.worker):
         own = list(group)

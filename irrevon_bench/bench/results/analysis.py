@@ -32,7 +32,7 @@ class Headroom:
         return fmean(self.harm[cell][arm].value - self.floors[cell] for cell in cells)
 
     def ranking(self) -> dict[str, float]:
-        """Nearest first. An arm that lacks a cell is left out, since it might lack its worst."""
+        """Rank the arms, nearest first. One that lacks a cell is left out, since it might lack its worst."""
         arms = dict.fromkeys(arm for found in self.harm.values() for arm in found)
         ranked = [(arm, d) for arm in arms if (d := self.distance(arm, list(self.harm))) is not None]
         return dict(sorted(ranked, key=lambda pair: pair[1]))
@@ -77,7 +77,7 @@ class Analysis:
         return dict(Counter(result.invalid.reason.value for result in self.data.invalid if result.invalid))
 
     def failed_workers(self) -> dict[str, int]:
-        """By arm: workers that threw, hung or overspent."""
+        """Count each arm's workers that threw, hung or overspent."""
         return dict(+self.data.totals.failed_workers)
 
 

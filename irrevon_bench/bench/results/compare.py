@@ -40,7 +40,7 @@ class Comparison:
 
 
 def compare(first: str, second: str, within: Path | None = None) -> Comparison:
-    """Each side is a campaign, `SOURCE:ARM`, or with `within` a bare arm."""
+    """Compare two sides. Each is a campaign, `SOURCE:ARM`, or with `within` a bare arm."""
     loaded: dict[Path, Dataset] = {}
     a, b = (_side(spec if within is None else f"{within}:{spec}", loaded) for spec in (first, second))
     if a.data is not b.data:

@@ -96,7 +96,7 @@ def load(source: Path, plan: Plan | None = None) -> Dataset:
 
 
 def row_of(run: Run, tally: Tally | None) -> Row:
-    """An INVALID attempt has no counts. Its row holds zeros, which every reader must ignore."""
+    """An attempt as a row of counts. That of an INVALID one holds zeros, which every reader must ignore."""
     counts = {name: getattr(tally, name, 0) for name in COUNTS}
     return Row(run.arm, run.cell, run.replicate, **counts, valid=tally is not None)
 

@@ -164,7 +164,7 @@ def created_at_ms(effect: Effect) -> int:
 
 
 def attributed(sent: Payload, wording: Payload | None) -> Payload:
-    """The destination keeps what was really sent, and the log names it by the wording that it stands for."""
+    """Have the log name a payload by the wording that it stands for. The destination keeps what was sent."""
     if wording is not None:
         object.__setattr__(sent, "fingerprint", wording.fingerprint)
     return sent

@@ -77,7 +77,7 @@ class Plain(Api):
         return EffectRequest(attributed(sent, wording), key, None if reference is None else str(reference))
 
     def _state(self, effect_id: str) -> HttpResponse:
-        """Whoever has an id has had the reply, so this does not lag."""
+        """Answer with an effect's state. This does not lag, since whoever has its id has had the reply."""
         for effect in (*self.service.accepted, *self.service.effects):
             if effect.effect_id == effect_id:
                 return HttpResponse(Status.OK, {"id": effect_id, "status": effect.state})

@@ -141,7 +141,7 @@ class StripeRefunds(Api):
 
 class StripePaymentIntents(StripeRefunds):
     def body(self, payload: Payload) -> dict[str, Any]:
-        """`confirm` is text, so that every form encoder spells it as Stripe does."""
+        """The form for a payload. `confirm` is text, so that every form encoder spells it as Stripe does."""
         payer = {"customer": f"cus_{_token(payload)}", "payment_method": f"pm_{_token(payload)}"}
         return {**payer, "currency": "usd", "confirm": "true", **_amount_and_metadata(payload)}
 
@@ -170,7 +170,7 @@ def _listing(kind: str, found: list[Json], query: dict[str, str]) -> HttpRespons
 
 
 def _expanded(made: Json, paths: list[str]) -> Json:
-    """Only a payment intent's charge is known in full. Any other object has just its id and its kind."""
+    """Expand these fields. Only a payment intent's charge is known in full; others get an id and a kind."""
     fields = {path.partition(".")[0] for path in paths}
     return made | {
         field: objects.charge(made) if field == "latest_charge" else {"id": made[field], "object": kind}

@@ -50,7 +50,7 @@ _DECLINED = {"type": "card_error", "code": "card_declined", "message": "The card
 
 
 def refund(name: str, form: Form, state: State, created: int, intents: Mapping[str, Form]) -> Json:
-    """`intents` are those made here, by id. A refund of one of them inherits from it."""
+    """A refund object. If it is of one of the `intents` that were made here, it inherits from that."""
     intent = form.get("payment_intent")
     if intent is None and (own := "pi_" + form["charge"].removeprefix(_CHARGE)) in intents:
         intent = own
@@ -137,7 +137,7 @@ def has_payment_method(form: Form) -> bool:
 
 
 def metadata(form: Form) -> dict[str, str]:
-    """An empty value unsets its key."""
+    """The metadata in a form. An empty value unsets its key."""
     return {name[9:-1]: value for name, value in form.items() if name.startswith("metadata[") and value}
 
 

@@ -67,7 +67,7 @@ def refusal_of_create(kind: str, form: Form) -> Refusal | None:
 
 
 def refusal_of_expand(kind: str, parameters: Form, prefix: str = "") -> Refusal | None:
-    """On a list, each path begins with the `prefix` "data."."""
+    """Refuse a path that cannot be expanded. On a list, each must begin with the `prefix` "data."."""
     for path in items(parameters, "expand"):
         if not path.startswith(prefix) or path.removeprefix(prefix).partition(".")[0] not in EXPANDABLE[kind]:
             return Refusal(f"This property cannot be expanded: {path:.100}.", "expand")

@@ -43,7 +43,7 @@ class Twilio(Api):
     tier: ClassVar[str] = "c2"
 
     def body(self, payload: Payload) -> dict[str, Any]:
-        """Each intent has a recipient of its own, or nobody could tell two equal texts apart."""
+        """The form for a payload. Each intent gets its own recipient, to tell two equal texts apart."""
         number = int(sha256(repr(sorted(payload.business_ids.items())).encode()).hexdigest(), 16) % 10**11
         return {
             "To": f"+999{number:011}",
@@ -84,7 +84,7 @@ class Twilio(Api):
         return EffectRequest(attributed(Payload("message", form, {"account": account}), self.recognise(form)))
 
     def _fetch(self, account: str, sid: str) -> HttpResponse:
-        """Whoever has the sid has had the reply, so this does not lag."""
+        """Answer with one message. This does not lag, since whoever has its sid has had the reply."""
         for effect in _of(account, (*self.service.accepted, *self.service.effects)):
             if _sid(effect) == sid:
                 return HttpResponse(200, self._message(effect))
@@ -157,7 +157,7 @@ class Twilio(Api):
 
 
 def _date_filter(sign: str, typed: str) -> Callable[[datetime], bool] | None:
-    """A bound with a time of day holds to the second. Anything else compares whole GMT days."""
+    """Filter by date. A bound with a time of day holds to the second, and any other to whole GMT days."""
     if (found := _DATE.fullmatch(typed)) is None:
         return None
     try:

@@ -14,7 +14,7 @@ _SLOT = re.compile(r"\$\{(?P<variable>[A-Za-z_]\w*)\}|\{(?P<value>run|key|id)\}"
 
 
 def fill(template: str, values: Mapping[str, str], place: Place) -> str:
-    """Each value is escaped for its `place`, except a variable that opens a URL, which is its base."""
+    """Fill in a template. Each value is escaped for its `place`, except a variable that opens a URL."""
 
     def filled(slot: re.Match[str]) -> str:
         if name := slot["value"]:

@@ -8,7 +8,7 @@ from irrevon_bench.ports import Delivery, Page, Payload, Record, Reply, Status
 
 
 def packed(value: object) -> object:
-    """A payload keeps the order of its fields, so that an arm sees the same in either process."""
+    """Pack a value for the pipe. A payload keeps its fields' order, so an arm sees it alike on both sides."""
     match value:
         case Payload():
             return {"payload": [value.effect_type, dict(value.args), dict(value.business_ids)]}

@@ -112,7 +112,7 @@ _processes: dict[tuple[int, str], tuple[Mapping[str, str], _Process]] = {}  # by
 
 
 def isolated_arm(name: str, hashes: Mapping[str, str]) -> Arm:
-    """One process serves all the runs that this thread plays."""
+    """An arm that relays to a process of its own. One process serves all the runs that this thread plays."""
     its = {key: value for key, value in hashes.items() if key.partition(" ")[0] == name}
     place = threading.get_ident(), name
     if place in _processes and (_processes[place][0] != its or not _processes[place][1].is_alive):
@@ -138,5 +138,5 @@ async def _do(ctx: Context, asked: list[Any]) -> object:
 
 @coroutine
 def _something_else() -> Generator[None, None, object]:
-    """The arm awaited what is no part of its context. The driver stops it for that."""
+    """Await what is no part of a context, as the arm did, so that the driver stops it."""
     return (yield)

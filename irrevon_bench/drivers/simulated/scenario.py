@@ -9,7 +9,7 @@ from irrevon_bench.ports import Arm
 
 
 def play_scenario(scenario: Scenario, arm: Arm) -> tuple[History, list[WorkerStep]]:
-    """The history, and every step that a worker took, at which a hunt can aim a further fault."""
+    """Play a scenario. Returns its history, and the workers' steps, at which a hunt can aim a fault."""
     simulation = InnerFaultSimulation(scenario.trial)
     terms = Terms.of(scenario.world, scenario.profile, scenario.declaration)
     return simulation.play(arm, script_of(scenario.trial), terms), simulation.steps

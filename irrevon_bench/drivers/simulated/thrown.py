@@ -10,7 +10,7 @@ _told: set[tuple[str, int]] = set()
 
 
 def tell_author(error: BaseException) -> None:
-    """Once for each line in each process, and never for a built-in arm."""
+    """Log where an outside arm threw, once for each line in each process."""
     _driver, *places = ((frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__))
     if not places or (arm_file := places[0][0]).startswith(_OURS):
         return

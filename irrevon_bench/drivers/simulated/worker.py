@@ -81,7 +81,7 @@ class Worker(Struct, eq=False):
         self._stop(_KILLED, "")
 
     def terminate(self) -> None:
-        """An arm has no signal handler, so this ends it at once."""
+        """End the worker at once, since an arm has no signal handler."""
         self._stop(_KILLED, "SIGTERM")
 
     def _answer(self, returned: Any) -> None:

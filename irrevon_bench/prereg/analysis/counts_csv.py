@@ -179,7 +179,7 @@ def _count(name: str, text: str) -> int:
 
 
 def _seed(text: str) -> Seed:
-    """`3` and `3.0` are one replicate. Anything that is not plainly a number stays the label that it is."""
+    """Spell a seed one way, so that `3` and `3.0` are one replicate. Any other label stays as it is."""
     if _SCIENTIFIC.fullmatch(text):
         raise InputError(f"seed {text!r} may have been rounded; format the column as text or plain digits")
     whole = _WHOLE.fullmatch(text)

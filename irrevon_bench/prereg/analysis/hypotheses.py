@@ -146,7 +146,7 @@ def own_hypotheses(slots: Slots, rules: Rules) -> dict[str, HypothesisResult]:
 
 
 def _p_values(claim: str, found: Estimate) -> tuple[float, float]:
-    """For the claim, and for its opposite."""
+    """The p-values for the claim and for its opposite."""
     if claim == "better":
         return 1 - found.p_upper, found.p_upper
     if claim == "no-worse":

@@ -18,7 +18,7 @@ _REAL_SIZE = {"seeds": 5, "trials": 4, "confirmatory_trials": 4}
 
 
 def fitted(plan: "Plan") -> "Plan":
-    """Fitting twice changes nothing more, so a fitted plan can be written to a file and read again."""
+    """Fit a plan to its destination. Doing so twice changes nothing, so the result can be saved and read."""
     if (file := plan.destination) is None:
         return plan
     tier = _tier(file)

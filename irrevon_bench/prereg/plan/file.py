@@ -65,7 +65,7 @@ def read_plan(path: Path | str | None, overrides: dict[str, Any], signed_format:
 
 
 def _scenarios(paths: list[Path]) -> dict[str, str]:
-    """Each file's text goes into the plan, so that it is frozen and published with it."""
+    """Read each scenario's text into the plan, so that it is frozen and published with it."""
     found = {re.sub(r"[^a-z0-9]+", "-", path.stem.lower()): read_text(path) for path in paths}
     if len(found) < len(paths):
         raise InputError("two scenario files have the same name, and a cell is named for its file")

@@ -24,7 +24,7 @@ class Rating(NamedTuple):
 
 
 def assessment(report: Report, metadata: Metadata) -> dict[str, dict[str, Rating]]:
-    """By stage of a benchmark's life, then by criterion."""
+    """Rate the benchmark on each criterion, grouped by the stage of its life."""
     return {
         "Design": _design(report),
         "Implementation": _implementation(report, metadata),

@@ -65,7 +65,7 @@ def seal(folder: Path, manifest: Manifest, known: Mapping[str, str], key: Ed2551
 
 
 def check_published(campaign: Campaign) -> Published | None:
-    """None if the campaign is not a published one. A host or a reproducer may add files of its own."""
+    """Check a published folder's files, or return None for any other. Files added since are ignored."""
     folder, sums = campaign.folder, campaign.folder / CHECKSUMS
     text = files.read_bytes(sums).decode("latin-1") if sums.exists() else ""
     if not (folder / MANIFEST).exists() and MANIFEST not in text:

@@ -220,5 +220,5 @@ def _cost(report: Report) -> Claim:
 
 
 def _never(figure: object) -> bool:
-    """A rate that could not be measured is not a clean one."""
+    """Whether this is a measured rate of zero. One that could not be measured is not clean."""
     return isinstance(figure, Rate) and not figure.numerator

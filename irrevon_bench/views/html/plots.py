@@ -193,5 +193,5 @@ def _draw_rates(
 
 
 def _short(arm: str) -> str:
-    """A name too long for a chart keeps both of its ends. The tables give it whole."""
+    """Shorten a name for a chart, keeping both of its ends. The tables give it whole."""
     return arm if len(arm) <= 18 else f"{arm[:7]}…{arm[-10:]}"

@@ -39,7 +39,7 @@ def sweep_page(sweep: Sweep, folder: Path) -> Markup:
 
 
 def _require_points(sweep: Sweep, folder: Path) -> None:
-    """The page sends its reader to these campaigns, so each must be there, and be the one that is named."""
+    """Check that each point's campaign is there and is the one named, since the page refers to it."""
     if not sweep.points:
         raise CheckFailed(f"{folder / FILE_NAME} has no point")
     for point in sweep.points:

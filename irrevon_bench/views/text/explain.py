@@ -14,7 +14,7 @@ from irrevon_bench.views.story import Story
 
 
 def story_of_trial(campaign: Campaign, chosen: ChosenTrial, folder: str | None = None) -> Story:
-    """`folder` is what the replay command calls the campaign, if not by its own path."""
+    """The story of a stored trial. Its replay command calls the campaign `folder`, if that is given."""
     run, first = chosen.run, chosen.history[0]
     place = "--cell", run.cell, "--seed", str(run.replicate), "--trial", str(chosen.trial)
     command = ["irrevon-bench", "replay", folder or str(campaign.folder), "--arms", run.arm, *place]

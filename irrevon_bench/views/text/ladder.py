@@ -18,7 +18,7 @@ _HEADS = dict(
 
 
 def by_fault(analysis: Analysis) -> list[str]:
-    """Nothing is pooled, so no figure depends on our mix of cells."""
+    """A table of each arm's rates by fault. Nothing is pooled, so no figure depends on our mix of cells."""
     figures, rows = analysis.faults, []
     faults = [fault for fault in FAULTS if any(CELLS[cell].fault == fault for cell in figures)]
     for tier in TIERS:
