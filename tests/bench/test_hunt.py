@@ -47,8 +47,8 @@ BUGS = {
     "committed_before_sending": (
         "c2",
         "r",
-        "    key = doubt",
-        "    await ledger.commit()\n    key = doubt",
+        "    reply = await",
+        "    await ledger.commit()\n    reply = await",
         "lost",
     ),
     "retries_skip_the_gate": ("c2", "r", "allowed = await", "allowed = sends or await", "orphan"),
