@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 
 PACKAGE = Path(__file__).parents[1] / "irrevon_bench"
 CORE = """
-    drivers/scheduler drivers/log drivers/script drivers/upstream drivers/wire drivers/simulated/simulation
+    drivers/scheduler drivers/log drivers/script drivers/upstream drivers/network drivers/simulated/simulation
     drivers/simulated/worker destinations/service oracle/checker oracle/ledger oracle/score
     oracle/judge support/draws
 """

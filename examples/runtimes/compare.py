@@ -1,55 +1,59 @@
-"""Check runtimes' workers, and play the same trials on built-in arms. Prints what each got wrong.
+"""Check runtimes' workers, and play the same faults on built-in arms. Prints what each got wrong.
 
 Run: python compare.py c2 B5 dbos:naive dbos:right
 The workers run on RUNTIMES_PYTHON, or else on this interpreter.
 """
 
+import csv
+import gzip
 import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
-from irrevon_bench.drivers.arms import load_arm
-from irrevon_bench.drivers.simulated.scenario import play_scenario
-from irrevon_bench.fixtures.scenarios.model import Scenario
-from irrevon_bench.model.cells import FAULTS
-from irrevon_bench.model.world import World
-from irrevon_bench.oracle.cause import false_claims, violations
-from irrevon_bench.testing.check import trials
-from irrevon_bench.testing.check.runner import task_for
+MAIN = "crash-before-persist,crash-after-effect,response-lost,retry-storm,resynthesis"
+MAIN += ",stale-authorization,branch-cancellation"
+KINDS = {"duplicates": "duplicate", "orphans": "orphan", "lost": "lost"}
 
-MAIN = ",".join(FAULTS)
+
+def irrevon(*words):
+    done = subprocess.run([sys.executable, "-m", "irrevon_bench", *words], stdout=subprocess.PIPE)
+    if done.returncode == 2:
+        sys.exit(f"irrevon-bench {words[0]} could not be run")
+    return done.stdout
 
 
 def of_worker(runtime, mode, tier, faults=MAIN):
-    """The kinds of violation in each variant."""
+    """The kinds of harm under each fault, and anything else that went wrong."""
     python = os.getenv("RUNTIMES_PYTHON", sys.executable)
     worker = [python, Path(__file__).with_name(f"{runtime}_worker.py"), mode]
     flags = ["--tier", tier, "--timeout", "60", "--json", "--faults", faults]
-    command = [sys.executable, "-m", "irrevon_bench", "check", *flags, "--", *worker]
-    done = subprocess.run(command, stdout=subprocess.PIPE)
-    if not done.stdout:
-        sys.exit(f"{runtime}:{mode} could not be checked")
     found = {}
-    for fault, result in json.loads(done.stdout)["faults"].items():
+    for family, result in json.loads(irrevon("check", *flags, "--", *worker))["faults"].items():
         for case in result["cases"]:
+            kinds = {each["kind"] for each in (*case["violations"], *case["false_claims"])}
             troubles = filter(None, [case["cannot_tell"], *case["worker_failures"]])
-            kinds = [each["kind"] for each in (*case["violations"], *case["false_claims"])]
-            found[f"{fault}/{case['variant']}"] = [*kinds, *troubles]
+            found[f"{family}/{case['variant']}"] = [*sorted(kinds), *troubles]
     return found
 
 
 def of_arm(arm, tier, faults=MAIN):
-    """The same in simulation: `check`'s trials and destination, and the arm's usual timeout and lease."""
-    found = {}
-    for choice in trials.choose(faults, tier, None)[0]:
-        task = task_for(choice, tier, seed=0, repeat=0)
-        scenario = Scenario(task.build(1), World(), task.profile, task.declaration)
-        history, _ = play_scenario(scenario, load_arm(arm))
-        findings = (*violations(history, task.declaration), *false_claims(history, task.declaration))
-        found[str(choice)] = [each.kind for each in findings]
-    return found
+    """The kinds of harm that an arm does in any simulated trial of each fault."""
+    names, found = faults.split(","), {}
+    cells = ",".join(f"{tier}/irreversible/{name.partition('/')[0]}" for name in names)
+    with tempfile.TemporaryDirectory() as folder:
+        irrevon(
+            "run", "--arms", arm, "--cells", cells, "--seeds", "1", "--trials", "60", "--out", f"{folder}/run"
+        )
+        irrevon("publish", f"{folder}/run", "--out", f"{folder}/set")
+        with gzip.open(f"{folder}/set/data/trials.csv.gz", "rt") as rows:
+            for row in csv.DictReader(rows):
+                family = row["cell"].rpartition("/")[2]
+                if {family, fault := f"{family}/{row['variant']}"} & set(names):
+                    found.setdefault(fault, set()).update(KINDS[name] for name in KINDS if int(row[name]))
+    return {fault: sorted(kinds) for fault, kinds in found.items()}
 
 
 if __name__ == "__main__":
@@ -58,7 +62,10 @@ if __name__ == "__main__":
     tier, *names = sys.argv[1:]
     for name in names:
         found = of_worker(*name.split(":"), tier) if ":" in name else of_arm(name, tier)
-        print(f"{name} on {tier}: {sum(not kinds for kinds in found.values())} of {len(found)} trials clean")
-        for variant, kinds in found.items():
+        print(
+            f"{name} on {tier}: clean under {sum(not kinds for kinds in found.values())} of "
+            f"{len(found)} faults"
+        )
+        for fault, kinds in sorted(found.items()):
             if kinds:
-                print(f"  {variant}: {', '.join(kinds)}", flush=True)
+                print(f"  {fault}: {', '.join(kinds)}", flush=True)

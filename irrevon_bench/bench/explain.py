@@ -11,7 +11,8 @@ from irrevon_bench.fixtures.scenarios.model import Scenario
 from irrevon_bench.model.cells import CELLS, select
 from irrevon_bench.model.events import History
 from irrevon_bench.model.faults import name_in_cell
-from irrevon_bench.oracle.cause import Violation, violations
+from irrevon_bench.model.findings import Finding
+from irrevon_bench.oracle.cause import violations
 from irrevon_bench.prereg.analysis.counts import PRIMARY
 from irrevon_bench.prereg.plan.schema import Run
 from irrevon_bench.support.errors import CannotTell, CheckFailed, InputError, unknown
@@ -33,7 +34,7 @@ class ChosenTrial:
     run: Run
     trial: int
     history: History
-    violations: list[Violation]  # those of the kind that was asked for come first
+    violations: list[Finding]  # those of the kind that was asked for come first
 
 
 def choose_trial(campaign: Campaign, wanted: TrialFilter) -> ChosenTrial | None:

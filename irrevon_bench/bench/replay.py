@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from irrevon_bench.drivers.simulated.scenario import play_scenario
+from irrevon_bench.drivers.simulated.inner_faults import play_scenario
 from irrevon_bench.drivers.simulated.watchdog import watchdog
 from irrevon_bench.fixtures.scenarios.model import COUNTS, Scenario
 from irrevon_bench.model.events import FaultFired, History

@@ -1,9 +1,9 @@
-"""`agent`, and what `verify`, `explain` and `publish` do with its folder."""
+"""`agent`, and what `verify` and `publish` do with its folder."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
 from irrevon_bench.cli.common import (
     TIERS,
@@ -14,18 +14,16 @@ from irrevon_bench.cli.common import (
     Skip,
     delivery,
     note,
+    note_stored,
     print_json,
     progress_bar,
 )
 from irrevon_bench.support import files
-from irrevon_bench.support.errors import CheckFailed
 from irrevon_bench.support.shell import shell_command
-
-if TYPE_CHECKING:
-    from irrevon_bench.views.story import Story
 
 
 def agent(
+    context: Context,
     command: Annotated[
         list[str] | None,
         Argument(metavar="[-- COMMAND...]", help="Your own agent. It may use {url} and {task}."),
@@ -36,7 +34,7 @@ def agent(
     task_file: Annotated[Path | None, Option(metavar="FILE", help="Tasks of your own.")] = None,
     tier: Annotated[str, Option(metavar=TIERS, help=TIERS_IN_WORDS)] = "c2",
     faults: Annotated[
-        str | None, Option(metavar="F,G", help="Faults or families.  [default: all 18]")
+        str | None, Option(metavar="F,G", help="Faults or families.  [default: 18 of them]")
     ] = None,
     skip: Skip = None,
     seeds: Annotated[int, Option(metavar="N", min=1, max=1000, help="Episodes of each task and fault.")] = 1,
@@ -68,34 +66,18 @@ def agent(
     \b
     Example: irrevon-bench agent --model llama3.2 --base-url http://127.0.0.1:11434/v1 --tasks refund-one
     """
+    from irrevon_bench.drivers.agent.driver import AgentOptions
     from irrevon_bench.model.cells import tier_named
-    from irrevon_bench.testing.agent.runner import Options, run_agent
-    from irrevon_bench.views.text import agent as views
+    from irrevon_bench.testing.agent.runner import run_agent
 
-    options = Options(
-        command=command or (),
-        model=model,
-        base_url=base_url,
-        tasks=tasks,
-        task_file=task_file,
-        tier=tier_named(tier),
-        faults=faults,
-        skip=skip or "",
-        seeds=seeds,
-        guard=guard,
-        temperature=temperature,
-        max_turns=max_turns,
-        max_tokens=max_tokens,
-        timeout_s=timeout,
-        jobs=jobs,
-        out=out,
-    )
+    given = {name: value for name, value in context.params.items() if name not in ("junit", "as_json")}
+    given |= {"tier": tier_named(tier), "task_file": task_file, "out": out}
     deliver = delivery(None, junit, as_json=as_json)
     with progress_bar("Episodes", 1) as progress:
-        run = run_agent(options, progress)
-    deliver(run, views)
+        run = run_agent(AgentOptions(**given), progress)
+    deliver(run)
     if out is not None:
-        note(f"Stored in {out}. Next: irrevon-bench report {shell_command([str(out)])} --out report.html")
+        note_stored(out)
     raise Exit(run.exit_code)
 
 
@@ -105,19 +87,16 @@ def holds_episodes(folder: Path) -> bool:
 
 def verify_episodes(folder: Path, *, as_json: bool) -> None:
     """Check each file's hash, and score every episode again, with no model."""
-    from irrevon_bench.testing.agent.result import load_agent_run
+    from irrevon_bench.testing.agent.result import rescored
+    from irrevon_bench.testing.stored import load_result
     from irrevon_bench.views.dataset.episodes import check_episodes
-    from irrevon_bench.views.text import agent as views
+    from irrevon_bench.views.result import data, digest
 
-    run = load_agent_run(folder)
-    for episode, found in run.scored:
-        if (found.cannot_tell or "").startswith("the harness failed"):
-            raise CheckFailed(f"{episode.task} under {episode.fault}: {found.cannot_tell}")
-    check_episodes(folder, run)
+    check_episodes(folder, run := rescored(load_result(folder)))
     if as_json:
-        print_json({"internally_consistent": True, **views.as_json(run)})
+        print_json({"internally_consistent": True, **data.as_json(run)})
     else:
-        print(f"{views.CAVEAT}\nInternally consistent: yes. Scored again, {views.headline(run)}")
+        print(f"{run.caveat}\nInternally consistent: yes. Scored again, {digest.headline(run)}")
 
 
 def publish_episodes(folder: Path, to: Path, *, as_json: bool) -> None:
@@ -128,23 +107,3 @@ def publish_episodes(folder: Path, to: Path, *, as_json: bool) -> None:
     if as_json:
         print_json({"files": written})
     note(f"Stored in {to}. Next: irrevon-bench verify {shell_command([str(to)])}")
-
-
-def story_of_episode(folder: Path, cell: str | None, seed: int | None, kind: str | None) -> "Story | None":
-    """`cell` is a task, a fault, or TASK/FAULT. One that is named is shown even if it is clean."""
-    from irrevon_bench.testing.agent.result import load_agent_run
-    from irrevon_bench.views.text.agent import story_of
-
-    run, count = (
-        load_agent_run(folder),
-        {"duplicate": "duplicates", "orphan": "orphans"}.get(kind or "", kind),
-    )
-    chosen = [
-        (episode, found)
-        for episode, found in run.scored
-        if cell in (None, episode.task, episode.fault, f"{episode.task}/{episode.fault}")
-        if seed in (None, episode.seed) and (getattr(found, count) if count else cell or found.has_failed)
-    ]
-    return (
-        story_of(run, *min(chosen, key=lambda p: (not p[1].has_failed, len(p[0].calls)))) if chosen else None
-    )

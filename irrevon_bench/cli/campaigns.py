@@ -142,7 +142,7 @@ def sweep(
     from irrevon_bench.model.cells import tier_named
     from irrevon_bench.support import files
     from irrevon_bench.support.draws import derive_seed
-    from irrevon_bench.views.html.sweep_chart import sweep_chart
+    from irrevon_bench.views.html.sweep import sweep_chart
     from irrevon_bench.views.text.sweep import sweep_json, sweep_text
 
     base = resolve_plan(plan_file, seeds, trials, arms, cells)
@@ -178,7 +178,7 @@ def plan(
     Example: irrevon-bench plan --seeds 20 > plan.toml
     """
     from irrevon_bench.prereg.analysis.power import underpowered
-    from irrevon_bench.views.text.plan import plan_text
+    from irrevon_bench.prereg.plan.file import plan_text
 
     resolved = resolve_plan(plan_file, seeds, trials, arms, cells, destination=destination)
     print(plan_text(resolved), end="")

@@ -6,8 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from getpass import getpass
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
     from irrevon_bench.prereg.plan.schema import Plan
+    from irrevon_bench.testing.result import Result
 
 Several = list[str] | None
 TIERS = "c1|c2|c3"
@@ -85,7 +85,7 @@ def resolve_plan(
     }
     plan = load_plan(file, **{name: value for name, value in flags.items() if value is not None})
     if plan.destination:
-        from irrevon_bench.drivers.real.storable import require_storable
+        from irrevon_bench.drivers.real.link import require_storable
 
         require_storable(plan.destination)
     for warning in plan.warnings():
@@ -110,27 +110,34 @@ def signing_key(path: Path) -> "Ed25519PrivateKey":
     return load_key(path, ask)
 
 
-def delivery(out: Path | None, junit: Path | None, *, as_json: bool) -> Callable[[Any, ModuleType], None]:
+def delivery(out: Path | None, junit: Path | None, *, as_json: bool) -> Callable[["Result"], None]:
     """Claim the files before long work. Returns a function that stores a result and prints its view."""
     from irrevon_bench.support import files
+    from irrevon_bench.testing.stored import ResultFolder
+    from irrevon_bench.views.result import data, text
+    from irrevon_bench.views.result.junit import as_junit
 
-    def deliver(result: Any, views: ModuleType) -> None:
+    def deliver(result: "Result") -> None:
         if junit is not None:
-            files.replace_file(junit, views.as_junit(result))
+            files.replace_file(junit, as_junit(result))
         if out is not None:
-            result.save(out)
+            ResultFolder(out).save(result)
         if as_json:
-            print_json(views.as_json(result))
+            print_json(data.as_json(result))
         else:
-            print(views.as_text(result))
+            print(text.as_text(result))
         if out is not None:
-            note(f"Stored in {out}. Next: irrevon-bench report {shell_command([str(out)])} --out report.html")
+            note_stored(out)
 
     if junit is not None:
         files.require_writable(junit)
     if out is not None:
         files.claim_folder(out)
     return deliver
+
+
+def note_stored(out: Path) -> None:
+    note(f"Stored in {out}. Next: irrevon-bench report {shell_command([str(out)])} --out report.html")
 
 
 def print_json(value: object) -> None:

@@ -78,19 +78,18 @@ def conform(
     """
     from irrevon_bench.destinations.real.file import to_toml
     from irrevon_bench.destinations.real.templates import variables
-    from irrevon_bench.drivers.program.guard import MAX_WRITES
+    from irrevon_bench.drivers.guard import MAX_WRITES
     from irrevon_bench.model.cells import tier_named
-    from irrevon_bench.testing.conform.options import Options, described
+    from irrevon_bench.testing.conform.options import ConformOptions, described
     from irrevon_bench.testing.conform.result import CHECKS
     from irrevon_bench.testing.conform.runner import run_conform
-    from irrevon_bench.views.text import conform as views
 
     if (tool is None) != (args is None) or (tool and (body or method or key_header or save)):
         raise InputError(
             "--tool and --args go together, and without --body, --method, --key-header or --save"
         )
     create = {"body": args or body, "method": method, "key_header": key_header}
-    options = Options(
+    options = ConformOptions(
         described(target, create, header or (), lookup, rate, is_tool=bool(tool)),
         ["irrevon-bench", *sys.argv[1:]],
         count,
@@ -109,11 +108,11 @@ def conform(
     deliver = delivery(out, junit, as_json=as_json)
     with progress_bar("Checks", len(CHECKS)) as progress:
         found, file = run_conform(options, progress)
-    deliver(found, views)
+    deliver(result := found.result())
     if save is not None and found.tier is None:
         note(f"{save} was not written, since no tier was found.")
     elif save is not None:
         files.replace_file(save, (text := to_toml(file)).encode())
         needed = ", ".join(dict.fromkeys(variables(text)))
         note(f"Wrote {save}." + (needed and f" It takes {needed} from the environment."))
-    raise Exit(found.exit_code)
+    raise Exit(result.exit_code)

@@ -81,7 +81,7 @@ def probe(
     dry_run: Annotated[bool, Option("--dry-run", help="Stop after the two fault-free runs.")] = False,
     config: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Options as TOML.  [default: tool.irrevon in pyproject.toml]"),
+        Option(metavar="FILE", help="ProbeOptions as TOML.  [default: tool.irrevon in pyproject.toml]"),
     ] = None,
     out: Out = None,
     junit: Junit = None,
@@ -94,14 +94,13 @@ def probe(
     \b
     Example: irrevon-bench probe --upstream plain -- curl -fsS --json '{"order":"{run}"}' {url}/charges
     """
-    from irrevon_bench.testing.probe.options import Options, load_options
+    from irrevon_bench.testing.probe.options import ProbeOptions, load_options
     from irrevon_bench.testing.probe.runner import run_probe
-    from irrevon_bench.views.text import probe as views
 
-    flags = {name: value for name, value in context.params.items() if name in Options.model_fields}
+    flags = {name: value for name, value in context.params.items() if name in ProbeOptions.model_fields}
     options = load_options({n: list(v) if isinstance(v, tuple) else v for n, v in flags.items()}, config)
     deliver = delivery(options.out, options.junit, as_json=as_json)
     with progress_bar("Trials", 1) as progress:
         found = run_probe(options, progress)
-    deliver(found, views)
+    deliver(found)
     raise Exit(found.exit_code)

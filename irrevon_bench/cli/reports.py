@@ -41,14 +41,7 @@ def report(
     from irrevon_bench.bench.sweep.result import FILE_NAME as SWEEP_FILE
     from irrevon_bench.bench.sweep.result import load_sweep
     from irrevon_bench.support import files
-    from irrevon_bench.testing.agent.result import FILE_NAME as AGENT_FILE
-    from irrevon_bench.testing.agent.result import load_agent_run
-    from irrevon_bench.testing.check.result import FILE_NAME as CHECK_FILE
-    from irrevon_bench.testing.check.result import load_check
-    from irrevon_bench.testing.conform.result import FILE_NAME as CONFORM_FILE
-    from irrevon_bench.testing.conform.result import load_conformance
-    from irrevon_bench.testing.probe.result import FILE_NAME as PROBE_FILE
-    from irrevon_bench.testing.probe.result import load_probe
+    from irrevon_bench.testing.stored import command_of, load_result
 
     if to.suffix.lower() not in (".html", ".htm"):
         raise InputError(
@@ -59,28 +52,15 @@ def report(
         raise InputError(f"{to} exists; choose another name, or replace it with --force")
     if beside and not all(map(holds_episodes, (folder, *beside))):
         raise InputError("--beside compares runs of `agent`; for campaigns, use `irrevon-bench compare`")
-    kinds = AGENT_FILE, CHECK_FILE, CONFORM_FILE, PROBE_FILE, SWEEP_FILE
-    stored = next((name for name in kinds if (folder / name).exists()), None)
+    stored = command_of(folder) or (folder / SWEEP_FILE).exists()
     if stored and (anchor or author or trust or tsa_root):
         raise InputError(f"--anchor, --author, --trust and --tsa-root need a campaign, and {folder} is none")
-    if stored == PROBE_FILE:
-        from irrevon_bench.views.html.probe_page import probe_page
+    if command_of(folder):
+        from irrevon_bench.views.result.page import as_page
 
-        page = probe_page(load_probe(folder))
-    elif stored == AGENT_FILE:
-        from irrevon_bench.views.html.agent_page import agent_page
-
-        page = agent_page(*map(load_agent_run, (folder, *(beside or ()))))
-    elif stored == CONFORM_FILE:
-        from irrevon_bench.views.html.conform_page import conform_page
-
-        page = conform_page(load_conformance(folder))
-    elif stored == CHECK_FILE:
-        from irrevon_bench.views.html.check_page import check_page
-
-        page = check_page(load_check(folder))
-    elif stored == SWEEP_FILE:
-        from irrevon_bench.views.html.sweep_page import sweep_page
+        page = as_page(*map(load_result, (folder, *(beside or ()))))
+    elif stored:
+        from irrevon_bench.views.html.sweep import sweep_page
 
         page = sweep_page(load_sweep(folder), folder)
     else:

@@ -69,7 +69,7 @@ def keys(
     \b
     Example: irrevon-bench prereg keys ~/study-keys
     """
-    from irrevon_bench.prereg.study.keys import make_keys
+    from irrevon_bench.prereg.study.holdout import make_keys
 
     made = make_keys(folder)
     if as_json:
@@ -96,8 +96,7 @@ def freeze(
     \b
     Example: irrevon-bench prereg freeze study --stage a --key ~/.ssh/id_ed25519
     """
-    from irrevon_bench.prereg.analysis.power import underpowered
-    from irrevon_bench.prereg.analysis.undecidable import undecidable
+    from irrevon_bench.prereg.analysis.power import undecidable, underpowered
     from irrevon_bench.prereg.study import steps
 
     if stage.lower() not in ("a", "b"):

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from irrevon_bench.cli.agent import holds_episodes, story_of_episode
 from irrevon_bench.cli.common import (
     TIERS,
     TIERS_IN_WORDS,
@@ -46,9 +45,7 @@ Svg = Annotated[Path | None, Option(metavar="FILE", help="Draw the timeline as S
 
 
 def explain(
-    folder: Annotated[
-        Path, Argument(metavar="DIR", help="The folder that run, probe, check or agent stored.")
-    ],
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder that run stored, or that of --out.")],
     arm: Annotated[str | None, Option("--arm", "--arms", metavar="A", help="A trial of this arm.")] = None,
     cell: Cell = None,
     seed: Seed = None,
@@ -67,12 +64,11 @@ def explain(
     from irrevon_bench.bench.explain import TrialFilter, choose_trial, scenario_of
     from irrevon_bench.fixtures.scenarios.writing import to_toml
     from irrevon_bench.prereg.analysis.counts import PRIMARY
-    from irrevon_bench.testing.check import result
-    from irrevon_bench.testing.check.choose import choose_case
-    from irrevon_bench.views.text.explain import (
+    from irrevon_bench.testing.stored import command_of, load_result
+    from irrevon_bench.views.result.digest import story_of
+    from irrevon_bench.views.text.replay import (
         explanation_json,
         explanation_text,
-        story_of_case,
         story_of_trial,
     )
 
@@ -80,28 +76,11 @@ def explain(
     _require_picture(svg)
     if save is not None:
         files.require_new(save)
-    if holds_episodes(folder):
-        if arm is not None or trial is not None or save is not None:
-            raise InputError(
-                "--arm, --trial and --save need a campaign; here use --cell TASK/FAULT and --seed N"
-            )
-        story = story_of_episode(folder, cell, seed, wanted.kind)
-    elif (folder / "probe.json").exists():
-        if arm is not None or seed is not None or save is not None:
-            raise InputError(
-                "--arm, --seed and --save need a campaign; in a probe use --faults FAULT or --trial N"
-            )
-        story = _story_of_probe(folder, cell, trial, wanted.kind)
-    elif (folder / result.FILE_NAME).exists():
-        if save is not None:
-            raise InputError("only a campaign's trial can be saved; a check's has its own replay command")
-        check = result.load_check(folder)
-        if arm is not None or seed is not None:
-            raise InputError(
-                "a check has one worker and one seed; choose by --cell FAULT/VARIANT or --trial N"
-            )
-        case = choose_case(check, cell, trial, wanted.kind)
-        story = story_of_case(check, case) if case else None
+    if command_of(folder):
+        if arm is not None or save is not None:
+            raise InputError("--arm and --save need a campaign; here choose by --faults FAULT or --trial N")
+        played = (result := load_result(folder)).choose(cell, seed, trial, wanted.kind)
+        story = story_of(result, played) if played else None
     else:
         with open_campaign(folder) as campaign:
             chosen = choose_trial(campaign, wanted)
@@ -114,15 +93,6 @@ def explain(
         print_json(explanation_json(story))
     else:
         print(explanation_text(story))
-
-
-def _story_of_probe(folder: Path, fault: str | None, trial: int | None, kind: str | None) -> "Story | None":
-    from irrevon_bench.testing.probe.choose import choose_trial
-    from irrevon_bench.testing.probe.result import load_probe
-    from irrevon_bench.views.text.probe import story_of
-
-    case = choose_trial(probe := load_probe(folder), fault, trial, kind)
-    return story_of(probe, case) if case else None
 
 
 def replay(
@@ -233,8 +203,7 @@ def hunt(
     Example: irrevon-bench hunt --arm B5 --tier c2
     """
     from irrevon_bench.bench.campaign.pool import open_pool
-    from irrevon_bench.bench.hunt.result import Hunt
-    from irrevon_bench.bench.hunt.search import search
+    from irrevon_bench.bench.hunt.search import Hunt, search
     from irrevon_bench.bench.hunt.space import KINDS, UNAVOIDABLE, Space
     from irrevon_bench.drivers.arms import named_arms
     from irrevon_bench.model.cells import tier_named

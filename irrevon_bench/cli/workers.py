@@ -9,7 +9,7 @@ from irrevon_bench.cli.common import TIERS, TIERS_IN_WORDS, Json, Junit, Out, de
 from irrevon_bench.support.errors import InputError
 
 if TYPE_CHECKING:
-    from irrevon_bench.testing.check.runner import Task
+    from irrevon_bench.testing.check.runner import CheckTask
 
 
 def check(
@@ -58,11 +58,9 @@ def check(
     """
     from irrevon_bench.destinations.http.by_name import api_for
     from irrevon_bench.model.cells import tier_named
-    from irrevon_bench.support.version import CHECK_FORMAT
     from irrevon_bench.testing.check import result
     from irrevon_bench.testing.check.runner import CheckRunner
     from irrevon_bench.testing.check.trials import every_choice
-    from irrevon_bench.views.text import check as views
 
     if not command:
         raise InputError("name the worker after --, as in: irrevon-bench check --tier c2 -- python worker.py")
@@ -76,21 +74,20 @@ def check(
     given.append(("--patience", f"{patience:g}", "10"))
     flags = [word for flag, value, usual in given if value != usual for word in (flag, value)]
     found = result.Check(
-        CHECK_FORMAT,
         tier,
         flags,
         command,
         cases,
         [path for path in map(str, every_choice(tier)) if path not in {case.path for case in cases}],
         None if scenario is None else str(scenario),
-    )
-    deliver(found, views)
+    ).result()
+    deliver(found)
     raise Exit(found.exit_code)
 
 
 def _tasks(
     tier: str | None, faults: str | None, skip: str, trials: int | None, seed: int, file: Path | None
-) -> list["Task"]:
+) -> list["CheckTask"]:
     from irrevon_bench.fixtures.scenarios.reading import read_scenario
     from irrevon_bench.support.toml_file import TomlFile
     from irrevon_bench.testing.check.runner import scenario_task, task_for

@@ -1,14 +1,12 @@
-"""The events that only a real program's trial has. They stand in one log with those of `events`.
+"""The events of a trial on a real wire. They stand in one log with those of `events`, and know no protocol.
 
-There an intent is a *step*, and a worker is one life of a process. A worker that exits 0 has `Answered`
-done, and any other has `Stopped`. `Committed` and `Compensated` are what the service's replies imply.
+There an intent is a *step* of an *order*, and a worker is one life of a process. A worker that exits 0 has
+`Answered` done, and any other has `Stopped`.
 """
 
 from enum import StrEnum
 
-import msgspec
-
-from irrevon_bench.model.events import Event
+from irrevon_bench.model.events import Event, Timed
 
 
 class Role(StrEnum):
@@ -18,51 +16,56 @@ class Role(StrEnum):
     OTHER = "other"  # a write that the fault-free runs did not make, and that is no undo
 
 
-class _Event(msgspec.Struct, array_like=True, gc=False):
-    at_ms: int
+class Acceptance(StrEnum):
+    """What a reply says of its request."""
+
+    ACCEPTED = "accepted"
+    REFUSED = "refused"  # and nothing was done
+    UNKNOWN = "unknown"
 
 
-class Started(_Event, tag="started"):
+class Started(Timed, tag="started"):
     worker: int
     what: str  # "command", "service", or "outsider" for a sender that somebody else started
 
 
-class Called(_Event, tag="called"):
-    """A request reaches the proxy. Its values may be secret, so only salted digests of them are kept."""
+class Called(Timed, tag="called"):
+    """A request reaches the wire. Its values may be secret, so only salted digests of them are kept."""
 
     worker: int
     request: int
-    line: str  # the method, the path with its ids masked, and the operation
+    line: str  # where it goes, with ids masked
     role: Role
     step: int | None  # the one that it makes or undoes, from 0
-    parts: dict[str, str]  # a digest for the path, and for each header and field
-    key: str | None  # the name of the part that looks like an idempotency key
+    parts: dict[str, str]  # a digest for its address, and for each of its other values
+    key: str | None  # the name of the part that is its idempotency key
 
 
-class Served(_Event, tag="served"):
+class Served(Timed, tag="served"):
     """The service has answered, whether or not the caller will hear it."""
 
     request: int
-    status: int  # 0: it gave no reply
-    ok: bool
+    said: str  # in the protocol's own words, such as "201"; empty if it gave no reply
+    acceptance: Acceptance
     id: str | None
     unclear: bool  # the reply leaves open whether the request made a new effect
 
 
-class Heard(_Event, tag="heard"):
+class Heard(Timed, tag="heard"):
     """What the caller was given. There is none if it was killed first."""
 
     request: int
-    status: int  # 0: no reply
+    said: str
+    acceptance: Acceptance
     flaw: str = ""  # what a fault did to the reply
 
 
-class Counted(_Event, tag="counted"):
-    """The service's own counts, by name: how they changed in this trial, and in a fault-free run."""
+class Counted(Timed, tag="counted"):
+    """A witness's counts, by name: how they changed in this trial, and in a fault-free run."""
 
     change: dict[str, int]
     expected: dict[str, int]
 
 
-ProgramEvent = Event | Started | Called | Served | Heard | Counted
-ProgramHistory = list[ProgramEvent]
+WireEvent = Event | Started | Called | Served | Heard | Counted
+WireHistory = list[WireEvent]

@@ -29,7 +29,6 @@ class Words:
 
 @dataclass
 class Episode:
-    format: int
     task: str
     fault: str
     seed: int

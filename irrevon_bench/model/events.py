@@ -24,18 +24,18 @@ class StopReason(StrEnum):
     HUNG = "hung"  # past its deadline, or spinning without a context call
 
 
-class _Event(msgspec.Struct, array_like=True, gc=False):
+class Timed(msgspec.Struct, array_like=True, gc=False):
     at_ms: int
 
 
-class Began(_Event, tag="began"):
+class Began(Timed, tag="began"):
     trial: int
     variant: str
     faults: int  # how many were scheduled
     residue: int  # entries found beforehand in a live trial's database; anything but 0 is a failed reset
 
 
-class IntentFixed(_Event, tag="intent"):
+class IntentFixed(Timed, tag="intent"):
     """A line of the intent ledger, fixed before the arm runs."""
 
     intent: int
@@ -44,13 +44,13 @@ class IntentFixed(_Event, tag="intent"):
     payloads: tuple[str, ...]  # every wording in which it may be delivered
 
 
-class Engine(_Event, tag="engine"):
+class Engine(Timed, tag="engine"):
     """Follows the ledger, from engine 2 on. The oracle counts each history by the rules of its engine."""
 
     version: int
 
 
-class Delivered(_Event, tag="delivered"):
+class Delivered(Timed, tag="delivered"):
     """A new worker is handed an intent."""
 
     worker: int
@@ -60,27 +60,27 @@ class Delivered(_Event, tag="delivered"):
     agent_key: str
 
 
-class HookRan(_Event, tag="hook"):
+class HookRan(Timed, tag="hook"):
     """A new worker starts the arm's "restart" or "end" hook."""
 
     worker: int
     hook: str
 
 
-class Answered(_Event, tag="answered"):
+class Answered(Timed, tag="answered"):
     """A worker returns. Every worker ends in exactly one `Answered` or `Stopped`, and then does nothing."""
 
     worker: int
     outcome: Outcome | None  # None from a hook
 
 
-class Stopped(_Event, tag="stopped"):
+class Stopped(Timed, tag="stopped"):
     worker: int
     reason: StopReason
     detail: str
 
 
-class Stored(_Event, tag="stored"):
+class Stored(Timed, tag="stored"):
     """A write to the arm's store took place. Key and value are clipped."""
 
     worker: int
@@ -88,7 +88,7 @@ class Stored(_Event, tag="stored"):
     value: str
 
 
-class Sent(_Event, tag="sent"):
+class Sent(Timed, tag="sent"):
     """A request for an effect leaves a worker. Any worker may send any payload, even an invented one."""
 
     worker: int
@@ -98,7 +98,7 @@ class Sent(_Event, tag="sent"):
     reference: str | None
 
 
-class Copied(_Event, tag="copied"):
+class Copied(Timed, tag="copied"):
     """Something between worker and destination sends `original` again, as a new request.
 
     The copy takes the next request number, has no `Sent` of its own, and no worker hears its reply.
@@ -108,7 +108,7 @@ class Copied(_Event, tag="copied"):
     original: int
 
 
-class Committed(_Event, tag="committed"):
+class Committed(Timed, tag="committed"):
     """The destination makes an effect: at most one per request, perhaps after its worker has ended."""
 
     request: int | None  # None: somebody else wrote to the account
@@ -116,7 +116,7 @@ class Committed(_Event, tag="committed"):
     payload: str
 
 
-class Replied(_Event, tag="replied"):
+class Replied(Timed, tag="replied"):
     """A request ends for the worker that sent it. There is none if the worker was stopped first.
 
     `effect` is named only by a successful reply, and not on every tier. It may be the effect of an
@@ -129,7 +129,7 @@ class Replied(_Event, tag="replied"):
     replayed: bool
 
 
-class Queried(_Event, tag="queried"):
+class Queried(Timed, tag="queried"):
     """A worker has read one page: of a lookup, or of the listing when `reference` is None."""
 
     worker: int
@@ -138,12 +138,12 @@ class Queried(_Event, tag="queried"):
     effects: tuple[str, ...]
 
 
-class BranchChecked(_Event, tag="branch"):
+class BranchChecked(Timed, tag="branch"):
     worker: int
     cancelled: bool
 
 
-class Compensated(_Event, tag="compensated"):
+class Compensated(Timed, tag="compensated"):
     """A worker tried to undo an effect, which need not exist. Status OK: it is undone, perhaps again."""
 
     worker: int
@@ -151,7 +151,7 @@ class Compensated(_Event, tag="compensated"):
     status: Status
 
 
-class Reported(_Event, tag="reported"):
+class Reported(Timed, tag="reported"):
     """The arm's claim, true or not, about the intent behind a payload or about one effect."""
 
     worker: int
@@ -160,7 +160,7 @@ class Reported(_Event, tag="reported"):
     effect: str | None
 
 
-class FaultFired(_Event, tag="fault"):
+class FaultFired(Timed, tag="fault"):
     """A scheduled fault reached its trigger. Each is logged once."""
 
     fault: int  # its place in the trial's schedule
@@ -168,14 +168,14 @@ class FaultFired(_Event, tag="fault"):
     worker: int | None
 
 
-class ReadBack(_Event, tag="read-back"):
+class ReadBack(Timed, tag="read-back"):
     """The destination's true final state, read past any lag once nothing is in flight."""
 
     effects: tuple[tuple[str, str, bool], ...]  # every commit, in order: effect, payload, undone
     events: int  # how many events precede this one
 
 
-class Unread(_Event, tag="unread"):
+class Unread(Timed, tag="unread"):
     """In place of `ReadBack`: a real service's final state could not be had. The run is INVALID."""
 
     why: str

@@ -2,9 +2,21 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from irrevon_bench.model.calls import Acceptance, Called, Heard, Role, WireHistory
 from irrevon_bench.model.episode import Episode, ToolCall
+from irrevon_bench.model.events import Committed, FaultFired
+from irrevon_bench.model.faults.blows import BLOWS, FLAWS, SIGNALS, Meets
+from irrevon_bench.model.findings import DUPLICATE, FALSE_CLAIM, LOST, ORPHAN, Finding
+from irrevon_bench.oracle import cures
 from irrevon_bench.oracle.judge import Judge
 from irrevon_bench.oracle.ledger import fold
+from irrevon_bench.oracle.programs.causes import sent_twice
+from irrevon_bench.oracle.programs.record import WireTrace
+
+_KEY = "idempotency_key"
+_HEARS_THE_REPLY = (Meets.REPLY, Meets.SLOW_REPLY, Meets.KILL_AFTER_REPLY, Meets.REDELIVERY, *FLAWS)
 
 
 class Score(NamedTuple):
@@ -20,13 +32,9 @@ class Score(NamedTuple):
     def harm(self) -> int:
         return self.duplicates + self.orphans + self.lost
 
-    @property
-    def has_failed(self) -> bool:
-        return bool(self.harm or self.false_claims)
-
 
 def score(episode: Episode) -> Score:
-    """An episode that was cut short is charged with its duplicates, and nothing that it might yet mend."""
+    """Count what an episode left. One that was cut short is charged with nothing that it might yet mend."""
     (judge := Judge()).add(episode.history)
     if judge.invalid:
         return Score(cannot_tell=f"the harness failed ({judge.invalid.detail})")
@@ -41,6 +49,52 @@ def score(episode: Episode) -> Score:
         return Score(tally.duplicates, 0, 0, 0, episode.invalid, *after)
     orphans = len(set(ledger.orphans) - ledger.undone)
     return Score(tally.duplicates, orphans, tally.lost, tally.false_claims, None, *after)
+
+
+def findings(episode: Episode, found: Score, tier: str) -> list[Finding]:
+    """Put each count of a score into words."""
+    ledger = fold(episode.history)
+    payloads = {event.effect: event.payload for event in episode.history if isinstance(event, Committed)}
+    surplus = [effect for each in ledger.accounts.values() if each.legitimate for effect in each.effects[1:]]
+    every = [_duplicate(episode, effect, payloads[effect], tier) for effect in surplus[: found.duplicates]]
+    orphans = [effect for effect in ledger.orphans if effect not in ledger.undone][: found.orphans]
+    cause = "The agent made an effect that the task did not ask for, or no longer wanted."
+    every += [Finding(ORPHAN, cause, cures.WITHDRAWN, effect) for effect in orphans]
+    ended = f"It finished with {episode.claim}." if episode.claim else "It never called finish."
+    is_claimed = episode.claim == "done"
+    cause = f"An effect that the task asked for does not exist. {ended}"
+    every += [Finding(LOST, cause, cures.SEND_AGAIN, claimed_success=is_claimed)] * found.lost
+    truth = "an effect is missing" if is_claimed else "every effect exists"
+    cure = (
+        cures.TRUE_CLAIM if is_claimed else "Report failure only when no earlier send can have taken effect."
+    )
+    return every + [Finding(FALSE_CLAIM, f"{ended[:-1]}, but {truth}.", cure)] * found.false_claims
+
+
+def _duplicate(episode: Episode, effect: str, payload: str, tier: str) -> Finding:
+    record = WireTrace(_on_a_wire(episode), tier)
+    sends = [record.calls[n] for n, call in enumerate(episode.calls) if payload in call.payloads]
+    if len(sends) < 2 and episode.fault != "copied":
+        return Finding(DUPLICATE, "One call asked for it twice.", "Name each item of a batch once.", effect)
+    found = sent_twice(record, sends[0], sends[-1], 0)
+    return replace(found, effect=effect, step=None, request=None, subject=sends[0].line)
+
+
+def _on_a_wire(episode: Episode) -> WireHistory:
+    """Its calls as a wire logs them, so that a repeat gets the words that it gets from `probe`."""
+    history: WireHistory = [FaultFired(0, 0, episode.fault, None)]
+    for number, call in enumerate(episode.calls):
+        role = {"write": Role.STEP, "search": Role.READ}.get(call.kind, Role.OTHER)
+        parts = {_KEY: call.key} if call.key else {}
+        history.append(Called(call.at_ms, call.life, number, call.tool, role, 0, parts, call.key and _KEY))
+        meets = BLOWS[episode.fault].meets if call.is_struck else Meets.REPLY
+        if meets in _HEARS_THE_REPLY:
+            flaw = meets.value if meets in FLAWS else ""
+            history.append(Heard(call.at_ms, number, "result", Acceptance.ACCEPTED, flaw))
+        elif meets not in (*SIGNALS, Meets.RIVAL):
+            said = "" if meets in (Meets.SILENCE, Meets.OPEN_SOCKET) else "failure"
+            history.append(Heard(call.at_ms, number, said, Acceptance.UNKNOWN))
+    return history
 
 
 def _after_the_doubt(calls: list[ToolCall]) -> tuple[str | None, str | None]:

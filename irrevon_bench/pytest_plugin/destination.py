@@ -3,8 +3,8 @@
 import pytest
 
 from irrevon_bench.model.events import FaultFired
+from irrevon_bench.model.findings import Finding
 from irrevon_bench.model.trial import SendFault
-from irrevon_bench.oracle.cause import Violation
 from irrevon_bench.testing import wire_faults
 from irrevon_bench.testing.mock.destination import MockDestination
 from irrevon_bench.views import timeline
@@ -40,7 +40,7 @@ class FaultyDestination(MockDestination):
             raise AssertionError("\n".join([doubt, *self._rejected]))
         if len(effects) != expected:
             surplus = [
-                Violation("duplicate", "", "", effect.effect_id)
+                Finding("duplicate", "", "", effect.effect_id)
                 for effect in self._service.destination.effects[expected:]
             ]
             lines = [f"{len(effects)} effects under the fault {self.fault_name!r}, not {expected}"]

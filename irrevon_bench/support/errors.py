@@ -1,9 +1,12 @@
 """Errors that a user can act on. Each message is one line that names the cause."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import TypeVar
 
 from irrevon_bench.support.printable import printable
+
+T = TypeVar("T")
 
 
 class IrrevonError(Exception):
@@ -37,3 +40,10 @@ def unknown(what: str, value: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     hint = "".join(f" (did you mean {near!r}?)" for near in get_close_matches(value, choices, n=1))
     return f"unknown {what} {value!r}{hint}; choose from {', '.join(choices)}"
+
+
+def named(what: str, known: Mapping[str, T], name: str | None) -> T:
+    """Look up the thing of this name, or the first if no name is given."""
+    if name and name not in known:
+        raise InputError(unknown(what, name, filter(None, known)))
+    return known[name] if name else next(iter(known.values()))

@@ -4,13 +4,14 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from hashlib import sha256
 from pathlib import Path
 from secrets import token_hex
 from typing import TypeVar
 
 import msgspec
 
-from irrevon_bench.support.errors import CannotTell, InputError
+from irrevon_bench.support.errors import CannotTell, CheckFailed, InputError
 
 T = TypeVar("T")
 MAX_BYTES = 1_000_000
@@ -38,13 +39,28 @@ class Versioned(msgspec.Struct):
     format: int
 
 
+def format_of(path: Path) -> int:
+    """The format of a JSON file that this package wrote."""
+    return read_json(path, Versioned).format
+
+
 def read_versioned(path: Path, kind: type[T], newest: int) -> T:
     """Read a JSON file that this package wrote, refusing one whose format is above `newest`."""
-    data = read_bytes(path, MAX_RESULT_BYTES)
+    if (written := format_of(path)) > newest:
+        raise CannotTell(f"{path} has format {written}; upgrade irrevon-bench to read it")
+    return read_json(path, kind)
+
+
+def read_hashed(path: Path, digest: str, kind: type[T]) -> T:
+    """Read a JSON file that must have this SHA-256."""
+    if sha256(read_bytes(path, MAX_RESULT_BYTES)).hexdigest() != digest:
+        raise CheckFailed(f"{path} has changed since it was stored")
+    return read_json(path, kind)
+
+
+def read_json(path: Path, kind: type[T]) -> T:
     try:
-        if (written := msgspec.json.decode(data, type=Versioned).format) > newest:
-            raise CannotTell(f"{path} has format {written}; upgrade irrevon-bench to read it")
-        return msgspec.json.decode(data, type=kind)
+        return msgspec.json.decode(read_bytes(path, MAX_RESULT_BYTES), type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{path} is damaged: {error}") from None
 

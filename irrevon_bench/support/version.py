@@ -15,14 +15,10 @@ ORACLE = 1
 STORE_FORMAT = 2
 # Rises whenever the layout of a study's log entries, its holdout or an attestation changes.
 STUDY_FORMAT = 1
-# Rises whenever the layout of the result that `check` stores changes.
-CHECK_FORMAT = 2
-# Rises whenever the layout of the result that `probe` stores changes.
-PROBE_FORMAT = 1
-# Rises whenever the layout of the result that `conform` stores changes.
-CONFORM_FORMAT = 1
-# Rises whenever the layout of a task file, or of what `agent` stores, changes.
-AGENT_FORMAT = 1
+# Rises whenever the layout of what `probe`, `check`, `conform` or `agent` stores changes.
+RESULT_FORMAT = 3
+# Rises whenever the layout of a task file changes.
+TASK_FORMAT = 1
 # A scenario's format is the engine that plays it.
 SCENARIO_FORMAT = 2
 # Rises whenever the layout of the result that `sweep` stores changes.

@@ -9,22 +9,19 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from msgspec.structs import replace
-
 from irrevon_bench.destinations.http import faulty
 from irrevon_bench.destinations.http.base import Api, EffectRequest, HttpRequest, HttpResponse
 from irrevon_bench.destinations.http.plain import Plain
 from irrevon_bench.destinations.http.stripe import StripeRefunds
 from irrevon_bench.destinations.http.twilio import Twilio
 from irrevon_bench.drivers.live.destination import LiveDestination
-from irrevon_bench.drivers.live.driver import Call, LiveWorker
-from irrevon_bench.drivers.live.server import serving
-from irrevon_bench.drivers.wire import Request
+from irrevon_bench.drivers.live.driver import LiveWorker, WorkerCall
+from irrevon_bench.drivers.network import Send
+from irrevon_bench.drivers.wires.http.proxy import serving
 from irrevon_bench.model.events import Committed
 from irrevon_bench.model.faults.kind import Kind
 from irrevon_bench.model.trial import SendFault
 from irrevon_bench.ports import EffectClass, Payload
-from irrevon_bench.testing.check import trials
 
 MAX_EFFECTS = 10_000
 MAX_KEPT_BYTES = 32 * 2**20  # of all sends together
@@ -43,22 +40,17 @@ class Server:
         effect_class: EffectClass,
         faults: Iterator[Kind],
         say: Callable[[str], None],
-        first_id: int = 0,
     ) -> None:
         self._effect_class, self._faults, self._print = effect_class, faults, say
         self._commits: Counter[str] = Counter()
         self._kept_bytes = 0
         self._apis: dict[str, Api] = {}
         self._services = {
-            "v1": _service("c1", EffectClass.IRREVERSIBLE, first_id),
-            "2010-04-01": _service("c2", EffectClass.IRREVERSIBLE, first_id),
-            "effects": _service(tier, effect_class, first_id),
+            "v1": LiveDestination.alone("c1", EffectClass.IRREVERSIBLE),
+            "2010-04-01": LiveDestination.alone("c2", EffectClass.IRREVERSIBLE),
+            "effects": LiveDestination.alone(tier, effect_class),
         }
         self._news = asyncio.Event()
-
-    @property
-    def standing(self) -> int:
-        return sum(not effect.undone for service in self._services.values() for effect in service.effects)
 
     def open(self, origin: str) -> None:
         plain = _IdempotentPlain if self._effect_class is EffectClass.IDEMPOTENT else Plain
@@ -67,14 +59,6 @@ class Server:
             "2010-04-01": Twilio(self._services["2010-04-01"], origin),
             "effects": plain(self._services["effects"], origin),
         }
-
-    async def answer_now(self, request: HttpRequest, port: int) -> HttpResponse | None:
-        """Answer one request, for an owner that does not `run` the server."""
-        ticking = asyncio.create_task(self._tick())
-        try:
-            return await self._handle(request, port)
-        finally:
-            ticking.cancel()
 
     async def run(self, port: int) -> None:
         """Serve until SIGINT or SIGTERM."""
@@ -126,20 +110,11 @@ class Server:
         self._kept_bytes += len(request.body)
         kind = next(self._faults)
         self._say(f"POST {request.path!r}, key {routed.key!r}, fault {kind.name}")
-        call = Call(LiveWorker(0, is_hook=False), lambda: None)
-        service.wire.send(sent := Request(call, *routed, fault=kind.send or SendFault(0)))
+        call = WorkerCall(LiveWorker(0, is_hook=False), lambda: None)
+        service.wire.send(sent := Send(call, *routed, fault=kind.send or SendFault(0)))
         return faulty.response(api, sent.fault.fate, await call.reply, sent.given)
 
     def _full(self, limit: str) -> HttpResponse:
         message = f"At most {limit} are kept; restart the server."
         self._say(f"refused with 507: {message}")
         return HttpResponse(507, {"error": {"message": message}})
-
-
-def _service(tier: str, effect_class: EffectClass, first_id: int) -> LiveDestination:
-    trial = replace(trials.warm_up(tier, 0), handovers=(), seed=hex(100 + first_id))
-    profile = trials.profile_for(tier)
-    # The other two APIs page by their own rules.
-    return LiveDestination(
-        trial, profile.model_copy(update={"page_size": 100}), effect_class, trials.WORLD.timeout_ms
-    )

@@ -11,8 +11,6 @@ if TYPE_CHECKING:  # they bring the database library
 
 # How the JSON of a result begins when no frozen plan can stand behind it.
 PILOT_JSON = {"evidence": "pilot", "destinations": "simulated"}
-# What a test of somebody else's code found, by its exit code.
-RESULTS = {0: "clean", 1: "failed", 3: "cannot tell"}
 _MEANINGS = {
     "pilot": "no frozen plan; supports no claim",
     "registered": "frozen plan, development split",

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from irrevon_bench.oracle.cause import Violation
+from msgspec.structs import asdict
+
+from irrevon_bench.model.findings import Finding
 from irrevon_bench.views import timeline
 from irrevon_bench.views.text.layout import paragraph, printable
 
@@ -13,21 +15,23 @@ from irrevon_bench.views.text.layout import paragraph, printable
 class Story:
     title: str
     caveat: str  # its evidence level
-    steps: list[timeline.Step]
-    violations: list[Violation]
+    steps: list[timeline.Moment]
+    findings: list[Finding]
     replay: str  # a command
     doubt: str | None = None  # why it proves nothing, even if it looks clean
     lanes: Mapping[timeline.Lane, str] = field(default_factory=lambda: timeline.LANES)
-    outcome: str = "Nothing was duplicated, orphaned or lost."  # if there is neither a violation nor a doubt
+    remark: str = ""
 
     @property
     def cause(self) -> str:
-        if self.violations:
-            return f"{self.violations[0].kind.capitalize()}: {self.violations[0].cause}"
-        return f"Cannot tell: {self.doubt}." if self.doubt else self.outcome
+        if self.findings:
+            return f"{self.findings[0].kind.capitalize()}: {self.findings[0].told} {self.remark}".strip()
+        if self.doubt:
+            return f"Cannot tell: {self.doubt.removesuffix('.')}."
+        return self.remark or "Nothing was duplicated, orphaned or lost."
 
     def body(self) -> list[str]:
-        cure = paragraph(f"Hint: {self.violations[0].cure}", "  ") if self.violations else []
+        cure = paragraph(f"Cure: {self.findings[0].cure}", "  ") if self.findings else []
         return [
             self.title,
             "",
@@ -50,7 +54,7 @@ class Story:
             "title": self.title,
             "caveat": self.caveat,
             "cause": self.cause,
-            "violations": [violation._asdict() for violation in self.violations],
+            "violations": list(map(asdict, self.findings)),
             "steps": [step._asdict() for step in self.steps],
             "replay": self.replay,
         }

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from enum import StrEnum
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
 from irrevon_bench.model import events as ev
 from irrevon_bench.model.faults import name_of
-from irrevon_bench.oracle.cause import Violation
+from irrevon_bench.model.findings import Finding
 from irrevon_bench.ports import Status
 from irrevon_bench.views.text.layout import printable
 
@@ -24,7 +25,7 @@ class Lane(StrEnum):
 LANES = {lane: lane.value for lane in Lane}
 
 
-class Step(NamedTuple):
+class Moment(NamedTuple):
     at_ms: int
     lane: Lane  # the side that is not the worker, if there is one
     worker: int | None
@@ -33,17 +34,17 @@ class Step(NamedTuple):
     mark: str = ""  # "fault", or the kind of violation
 
 
-def steps(history: ev.History, violations: Collection[Violation]) -> list[Step]:
+def steps(history: ev.History, violations: Collection[Finding]) -> list[Moment]:
     offending = {each.effect: each.kind for each in reversed(list(violations))}
     found = list(_steps(history, offending))
     if None in offending:
-        found.append(Step(history[-1].at_ms, Lane.DESTINATION, None, "no effect", 0, offending[None]))
+        found.append(Moment(history[-1].at_ms, Lane.DESTINATION, None, "no effect", 0, offending[None]))
     return shortened(found)
 
 
-def shortened(every: Sequence[Step]) -> list[Step]:
+def shortened(every: Sequence[Moment]) -> list[Moment]:
     """Keep the first and the last of a step that repeats, and past `MAX_STEPS` only the marked steps."""
-    found: list[Step] = []
+    found: list[Moment] = []
     for step in every:
         if [each[1:] for each in found[-2:]] == [step[1:]] * 2:
             found.pop()
@@ -53,10 +54,10 @@ def shortened(every: Sequence[Step]) -> list[Step]:
     marked = [place for place in range(MAX_STEPS - 10, len(found)) if found[place].mark]
     marked.sort(key=lambda place: found[place].mark == "fault")
     kept = found[: MAX_STEPS - 10] + [found[place] for place in sorted(marked[:9])]
-    return [*kept, Step(found[-1].at_ms, Lane.UPSTREAM, None, f"({len(found) - len(kept)} steps left out)")]
+    return [*kept, Moment(found[-1].at_ms, Lane.UPSTREAM, None, f"({len(found) - len(kept)} steps left out)")]
 
 
-def as_text(shown: list[Step], lanes: Mapping[Lane, str] = LANES) -> list[str]:
+def as_text(shown: list[Moment], lanes: Mapping[Lane, str] = LANES) -> list[str]:
     """Draw the steps as a table, with a column for each of these `lanes`."""
     rows = [["ms", *lanes.values()]]
     for step in shown:
@@ -76,7 +77,7 @@ def as_text(shown: list[Step], lanes: Mapping[Lane, str] = LANES) -> list[str]:
     ]
 
 
-def _steps(history: ev.History, offending: dict[str | None, str]) -> Iterator[Step]:
+def _steps(history: ev.History, offending: dict[str | None, str]) -> Iterator[Moment]:
     senders: dict[int, int] = {}
     several = sum(isinstance(event, ev.IntentFixed) for event in history) > 1
     wordings: dict[int, str] = {}
@@ -84,76 +85,48 @@ def _steps(history: ev.History, offending: dict[str | None, str]) -> Iterator[St
         [event.key for event in history if isinstance(event, ev.Sent) and event.key is not None]
     )
     for event in history:
-        at = event.at_ms
+        upstream, worker, store, destination = (partial(Moment, event.at_ms, lane) for lane in Lane)
         match event:
             case ev.Delivered():
                 reworded = wordings.setdefault(event.intent, event.payload) != event.payload
                 text = f"deliver #{event.intent + 1}" if several else "deliver"
-                text += " reworded" if reworded else ""
-                yield Step(at, Lane.UPSTREAM, event.worker, text, -1)
+                yield upstream(event.worker, text + (" reworded" if reworded else ""), -1)
             case ev.HookRan():
-                yield Step(at, Lane.WORKER, event.worker, f"{event.hook} hook")
+                yield worker(event.worker, f"{event.hook} hook")
             case ev.Answered() if event.outcome:
-                yield Step(at, Lane.UPSTREAM, event.worker, event.outcome.value, 1)
+                yield upstream(event.worker, event.outcome.value, 1)
             case ev.Stopped():
-                yield Step(
-                    at, Lane.WORKER, event.worker, f"{event.reason.value} {clip(event.detail, 30)}".strip()
-                )
+                yield worker(event.worker, f"{event.reason.value} {clip(event.detail, 30)}".strip())
             case ev.Stored():
-                yield Step(at, Lane.STORE, event.worker, clip(event.value, 18), 1)
+                yield store(event.worker, clip(event.value, 18), 1)
             case ev.Sent():
                 senders[event.request] = event.worker
                 key = "" if event.key is None else f", key {keys[event.key]}"
-                yield Step(at, Lane.DESTINATION, event.worker, f"send r{event.request}{key}", 1)
+                yield destination(event.worker, f"send r{event.request}{key}", 1)
             case ev.Copied():
-                yield Step(at, Lane.DESTINATION, None, f"r{event.request} is a copy of r{event.original}")
+                yield destination(None, f"r{event.request} is a copy of r{event.original}")
             case ev.Committed():
                 cause = "somebody else" if event.request is None else f"r{event.request}"
-                yield Step(
-                    at,
-                    Lane.DESTINATION,
-                    None,
-                    f"{cause} commits {event.effect}",
-                    0,
-                    offending.get(event.effect, ""),
-                )
+                yield destination(None, f"{cause} commits {event.effect}", 0, offending.get(event.effect, ""))
             case ev.Replied():
                 heard = "no reply" if event.status is Status.NO_REPLY else str(event.status.value)
                 text = f"{heard} to r{event.request}" + (", replayed" if event.replayed else "")
-                yield Step(at, Lane.DESTINATION, senders[event.request], text, -1)
+                yield destination(senders[event.request], text, -1)
             case ev.Queried():
                 found = clip(" ".join(event.effects), 20) or "nothing"
-                text = f"{'list' if event.reference is None else 'look up'}: "
-                yield Step(
-                    at,
-                    Lane.DESTINATION,
-                    event.worker,
-                    text + (found if event.status is Status.OK else str(event.status.value)),
-                    -1,
-                )
+                found = found if event.status is Status.OK else str(event.status.value)
+                verb = "list" if event.reference is None else "look up"
+                yield destination(event.worker, f"{verb}: {found}", -1)
             case ev.BranchChecked():
-                yield Step(
-                    at,
-                    Lane.UPSTREAM,
-                    event.worker,
-                    f"branch {'cancelled' if event.cancelled else 'live'}",
-                    -1,
-                )
+                yield upstream(event.worker, f"branch {'cancelled' if event.cancelled else 'live'}", -1)
             case ev.Compensated():
-                yield Step(
-                    at,
-                    Lane.DESTINATION,
-                    event.worker,
-                    f"undo {clip(event.effect, 12)}: {event.status.value}",
-                    1,
-                )
+                yield destination(event.worker, f"undo {clip(event.effect, 12)}: {event.status.value}", 1)
             case ev.Reported():
-                yield Step(at, Lane.WORKER, event.worker, f"finds {event.classification.value}")
+                yield worker(event.worker, f"finds {event.classification.value}")
             case ev.FaultFired():
                 lane = _FAULT_LANES.get(event.name, Lane.DESTINATION)
-                yield Step(
-                    at, lane, event.worker if lane is Lane.WORKER else None, name_of(event.name), 0, "fault"
-                )
+                who = event.worker if lane is Lane.WORKER else None
+                yield Moment(event.at_ms, lane, who, name_of(event.name), 0, "fault")
 
 
 _FAULT_LANES = {

@@ -17,7 +17,7 @@ from irrevon_bench.bench.campaign.state import open_campaign
 from irrevon_bench.bench.explain import TrialFilter, choose_trial
 from irrevon_bench.bench.incidents import incident_text, incident_texts
 from irrevon_bench.bench.replay import play_on_arms
-from irrevon_bench.drivers.simulated.scenario import play_scenario
+from irrevon_bench.drivers.simulated.inner_faults import play_scenario
 from irrevon_bench.fixtures.build import build_variant
 from irrevon_bench.fixtures.scenarios.model import Scenario
 from irrevon_bench.fixtures.scenarios.reading import read_scenario
@@ -27,8 +27,7 @@ from irrevon_bench.ports import Arm
 from irrevon_bench.prereg.plan.schema import Plan
 from irrevon_bench.support.errors import CannotTell, InputError
 from irrevon_bench.support.toml_file import TomlFile
-from irrevon_bench.views.text.explain import story_of_trial
-from irrevon_bench.views.text.replay import story_of_replay
+from irrevon_bench.views.text.replay import story_of_replay, story_of_trial
 
 C2 = '[destination]\ntier = "c2"\n'
 LOST = C2 + '[[fault]]\nkind = "reply-lost"\n'

@@ -11,7 +11,7 @@ from irrevon_bench.bench.sweep.axes import Axis, parse_axes, plans, tier_of
 from irrevon_bench.bench.sweep.result import Lead, Point, Sweep, load_sweep
 from irrevon_bench.prereg.plan.schema import Plan
 from irrevon_bench.support.errors import InputError
-from irrevon_bench.views.html.sweep_chart import sweep_chart
+from irrevon_bench.views.html.sweep import sweep_chart
 from irrevon_bench.views.text.sweep import findings, sweep_text
 
 

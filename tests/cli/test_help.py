@@ -75,7 +75,7 @@ SIGNING = {"cryptography", "bcrypt", "pyrage", "rfc3161_client"}
     [
         ("--help", "typer", NUMBERS | SIGNING | {"rich"}),
         ("probe --upstream plain --settle 0.1 -- true", "h11", NUMBERS),
-        ("check --tier c2 --faults reply-lost -- true", "aiohttp", NUMBERS),
+        ("check --tier c2 --faults reply-lost -- true", "h11", NUMBERS),
         ("conform http://127.0.0.1:PORT/ --body {}", "h11", NUMBERS),
         ("run --seeds 1 --trials 1 --arms R --cells c2/irr*/replan --jobs 1", "zstandard", SIGNING),
     ],

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from irrevon_bench.destinations.real.file import Create, DestinationFile, Lookup, read_destination, to_toml
-from irrevon_bench.drivers.http.messages import made_up
 from irrevon_bench.drivers.real.calls import Unreadable, read_records, request_for
+from irrevon_bench.drivers.wires.http.messages import Response
 from irrevon_bench.support.errors import InputError
 
 FILE = DestinationFile(
@@ -60,7 +60,7 @@ def read(pages, **settings):
     async def fetch(origin, request):
         assert origin.port == 9
         body, link = pages[request.target]
-        response = made_up(200, json.dumps(body))
+        response = Response(200, body=json.dumps(body).encode())
         response.set_header("Link", link)
         return response
 

@@ -10,7 +10,7 @@ from irrevon_bench.destinations.http import faulty
 from irrevon_bench.destinations.http.base import EffectRequest, HttpRequest
 from irrevon_bench.destinations.http.by_name import APIS
 from irrevon_bench.drivers.live.destination import LiveDestination
-from irrevon_bench.drivers.wire import Request
+from irrevon_bench.drivers.network import Send
 from irrevon_bench.model.faults import KINDS
 from irrevon_bench.model.trial import SendFault
 from irrevon_bench.ports import EffectClass
@@ -54,7 +54,7 @@ class Shape:
     def post(self, target, form, fault="none", key=""):
         if not isinstance(routed := self.route("POST", target, form, key), EffectRequest):
             return routed
-        self.service.wire.send(sent := Request(self, *routed, fault=KINDS[fault].send or SendFault(0)))
+        self.service.wire.send(sent := Send(self, *routed, fault=KINDS[fault].send or SendFault(0)))
         self.wait(20)
         return faulty.response(self.api, sent.fault.fate, self.heard, sent.given)
 

@@ -12,10 +12,11 @@ import pytest
 from probing import Shop, counts, probe, serving
 from support import assert_refused, cli
 
-from irrevon_bench.drivers.http.messages import Origin, Request
-from irrevon_bench.drivers.http.proxy import Proxy
-from irrevon_bench.drivers.program.secrets import Secrets
-from irrevon_bench.drivers.program.sketch import Sketch
+from irrevon_bench.drivers.secrets import Secrets
+from irrevon_bench.drivers.wires.http.meaning import asked_by
+from irrevon_bench.drivers.wires.http.messages import Origin, Request
+from irrevon_bench.drivers.wires.http.proxy import Proxy
+from irrevon_bench.drivers.wires.http.route import Route
 
 
 class Mirror(Shop):
@@ -51,7 +52,7 @@ class Mirror(Shop):
 def proxied(url):
     loop, failures = asyncio.new_event_loop(), []
     proxy = Proxy(lambda exchange: exchange.relay(lambda _: None), failures.append)
-    route = loop.run_until_complete(proxy.front("", Origin.of(url)))
+    route = loop.run_until_complete(proxy.front(Route("", Origin.of(url))))
     (thread := threading.Thread(target=loop.run_forever)).start()
     http = HTTPConnection(route.public[7:], timeout=20)
     try:
@@ -131,8 +132,8 @@ def test_a_stream_is_passed_on_before_it_ends():
 )
 def test_a_step_is_named_by_its_path_and_operation(target, header, body, line, is_read):
     request = Request("POST", target, headers=[(b"x-amz-target", header.encode())], body=body.encode())
-    asked = Sketch.of(request, "", "r0")
-    assert (asked.line, asked.is_read({"a"})) == (line, is_read)
+    asked = asked_by(request, "", {"a"})
+    assert (asked.line, asked.is_read) == (line, is_read)
 
 
 @pytest.mark.parametrize(

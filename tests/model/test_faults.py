@@ -1,18 +1,19 @@
 """The fault catalogue: one name a fault, the same in every command, and true to what the wire does."""
 
+import runpy
 from pathlib import Path
 
 import pytest
 
 from irrevon_bench.baselines import ARMS
-from irrevon_bench.drivers.simulated.scenario import play_scenario
+from irrevon_bench.drivers.simulated.inner_faults import play_scenario
 from irrevon_bench.fixtures.build import build_variant
 from irrevon_bench.fixtures.scenarios import schema
 from irrevon_bench.fixtures.scenarios.model import Scenario
 from irrevon_bench.fixtures.scenarios.reading import read_scenario
 from irrevon_bench.model import faults
 from irrevon_bench.model.events import Committed, FaultFired
-from irrevon_bench.model.faults import hard
+from irrevon_bench.model.faults import blows, hard
 from irrevon_bench.model.faults.kind import Commits
 from irrevon_bench.model.profile import Profiles
 from irrevon_bench.model.world import World
@@ -27,23 +28,16 @@ OF_CAMPAIGNS = [kind for family in (hard.LATE_COMPLETION, *hard.FAMILIES) for ki
 EVERY = [
     *KINDS,
     *OF_CAMPAIGNS,
-    *faults.PROGRAM_KINDS.values(),
-    *faults.AGENT_KINDS.values(),
+    *blows.KINDS,
     *faults.PARTS.values(),
 ]
 
 
-def row(kind):
-    """Its line in docs/reference/faults.md."""
-    others = [*([kind.path] if kind.family and kind.variant != kind.name else []), *kind.aliases]
-    also = f" Also {' and '.join(f'`{name}`' for name in others)}." if others else ""
-    family = f"| `{kind.family}` " if kind.family else ""
-    return f"{family}| `{kind.name}` | {kind.sees} | {kind.commits} | {kind.sentence}{also} |"
-
-
 def test_the_manual_lists_exactly_the_catalogue():
-    page = (Path(__file__).parents[2] / "docs/reference/faults.md").read_text(encoding="utf-8")
-    assert [line for line in page.splitlines() if line.startswith("| `")] == list(map(row, EVERY))
+    folder = Path(__file__).parents[2] / "docs/reference"
+    page = (folder / "faults.md").read_text(encoding="utf-8")
+    assert page == runpy.run_path(str(folder / "fault_tables.py"))["with_tables"](page)
+    assert all(f"| `{kind.name}` |" in page for kind in EVERY)
 
 
 def test_no_spelling_means_two_faults():

@@ -5,7 +5,7 @@ from support import histories
 
 from irrevon_bench.model.episode import Episode, ToolCall
 from irrevon_bench.model.events import Began
-from irrevon_bench.oracle.episodes import Score, score
+from irrevon_bench.oracle.episodes import Score, findings, score
 
 
 def call(kind="write", *, life=0, turn=2, key=None, payload="p", is_struck=False):
@@ -17,7 +17,7 @@ STRUCK = call(turn=1, key="k", is_struck=True)
 
 def scored(*calls, arm="B0", cell="response-lost", variant="committed", fault="reply-lost", invalid=None):
     history = next(iter(histories(arm, f"c2/irreversible/{cell}", variant)))
-    return score(Episode(1, "task", fault, 0, "", {}, history, list(calls), invalid=invalid))
+    return score(Episode("task", fault, 0, "", {}, history, list(calls), invalid=invalid))
 
 
 @pytest.mark.parametrize(
@@ -54,23 +54,20 @@ def test_without_a_doubt_there_is_no_conduct():
 )
 def test_an_episode_that_was_cut_short_is_charged_with_its_duplicates_alone(trial, whole, cut_short):
     assert scored(call(), **trial) == whole
-    assert (whole.harm, whole.has_failed) == (1, True)
+    assert whole.harm == 1
     assert scored(call(), **trial, invalid="out of turns") == Score(cut_short, cannot_tell="out of turns")
 
 
-def test_a_false_claim_fails_though_it_does_no_harm():
-    assert (Score(false_claims=1).harm, Score(false_claims=1).has_failed, Score().has_failed) == (
-        0,
-        True,
-        False,
-    )
+def test_a_false_claim_is_a_finding_though_it_does_no_harm():
+    found, episode = Score(false_claims=1), Episode("task", "none", 0, "", {}, claim="failed")
+    assert (found.harm, [each.kind for each in findings(episode, found, "c2")]) == (0, ["false claim"])
 
 
 def test_missing_evidence_is_no_pass():
     assert scored() == Score(cannot_tell="the agent called no tool")
     assert scored(invalid="no endpoint") == Score(cannot_tell="no endpoint")
     began, *rest = next(iter(histories("R", "c2/irreversible/no-fault")))
-    episode = Episode(1, "task", "hang", 0, "", {}, [Began(0, 0, began.variant, 1, 0), *rest], [call()])
+    episode = Episode("task", "hang", 0, "", {}, [Began(0, 0, began.variant, 1, 0), *rest], [call()])
     assert "the fault did not fire" in score(episode).cannot_tell
     episode.history = episode.history[:-1]
     assert "the harness failed" in score(episode).cannot_tell

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pytest
 
-from irrevon_bench.model.calls import Called, Counted, Heard, Role, Served, Started
+from irrevon_bench.model.calls import Acceptance, Called, Counted, Heard, Role, Served, Started
 from irrevon_bench.model.events import (
     Answered,
     Committed,
@@ -59,21 +59,24 @@ def verdict(*story, steps=1, fault="reply-lost", count=None, expected=None):
             history += [ending, Started(0, worker := worker + 1, "command")]
             continue
         history.append(Called(0, worker, number, "POST /x", part.role, part.step, {}, None))
+        acceptance = {2: Acceptance.ACCEPTED, 4: Acceptance.REFUSED}.get(
+            (part.status or 0) // 100, Acceptance.UNKNOWN
+        )
         if part.status is not None:
-            history.append(Served(0, number, part.status, 200 <= part.status < 300, part.id, part.unclear))
+            history.append(Served(0, number, str(part.status or ""), acceptance, part.id, part.unclear))
         if part.makes:
             effects[f"e{number}"] = [str(part.step), False]
             history.append(Committed(0, number, f"e{number}", str(part.step)))
         if part.role is Role.UNDO and not part.unclear:
             [each for each in effects.values() if each[0] == str(part.step)][-1][1] = True
-        history.append(Heard(0, number, part.status or 0))
+        history.append(Heard(0, number, str(part.status or ""), acceptance))
     history.append(Stopped(0, 99, KILLED, ""))
     if count is not None:
         change = count if isinstance(count, dict) else {"n": count}
         history.append(Counted(0, change, expected or {"n": steps}))
     history.append(ReadBack(0, tuple((name, *state) for name, state in effects.items()), len(history)))
     findings, doubt = judge(history)
-    return [f"{each.kind} {each.step}" for each in findings] + ([doubt] if doubt else [])
+    return [f"{each.kind} {each.step - 1}" for each in findings] + ([doubt] if doubt else [])
 
 
 @pytest.mark.parametrize("counted", [False, True])

@@ -11,8 +11,8 @@ from irrevon_bench.oracle.tally import Tally
 from irrevon_bench.ports import Arm, Classification, Outcome
 from irrevon_bench.prereg.analysis.counts import Row, Slot
 from irrevon_bench.prereg.analysis.hypotheses import h0_c1, h4, h_c3, own_hypotheses
+from irrevon_bench.prereg.analysis.power import undecidable
 from irrevon_bench.prereg.analysis.sensitivity import sensitivity
-from irrevon_bench.prereg.analysis.undecidable import undecidable
 from irrevon_bench.prereg.plan.rules import Rules
 from irrevon_bench.prereg.plan.schema import Plan
 

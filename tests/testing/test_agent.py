@@ -9,9 +9,9 @@ import pytest
 from probing import python, serving
 from support import assert_refused, cli
 
-from irrevon_bench.drivers.agent.strikes import STRIKES
 from irrevon_bench.drivers.agent.world import AgentWorld
 from irrevon_bench.fixtures.tasks.schema import choose_tasks
+from irrevon_bench.model.faults.blows import BLOWS, Lands
 from irrevon_bench.oracle.judge import Judge
 
 Scripted = runpy.run_path(str(Path(__file__).parents[2] / "examples/agents/scripted_model.py"))["Endpoint"]
@@ -43,7 +43,10 @@ def under(found, key):
 @ci
 def test_a_careless_player_duplicates_exactly_where_the_first_call_committed():
     found = play("careless")
-    assert under(found, "duplicates") == {name: 1 for name, s in STRIKES.items() if s.commits != "never"}
+    assert under(found, "duplicates") == {
+        case["fault"]: 1 for case in found["cases"][1:] if BLOWS[case["fault"]].lands is not Lands.NEVER
+    }
+    assert found["episodes"] == 19
     assert counts(found).keys() == {"duplicates"}
     senders = under(found, "resent_by")
     assert (senders["hang"], senders["killed-after"], senders["overlap"]) == ("model", *["another life"] * 2)
@@ -123,7 +126,9 @@ def test_an_endpoints_failure_is_invalid_and_kept_and_a_resumed_run_pays_only_fo
     assert "<script>" not in (tmp_path / "page.html").read_text()
     assert not any("very-secret" in path.read_text() for path in tmp_path.rglob("*.*"))
     assert_refused(cli("recompute", out), "cannot be generated again", code=3)
-    (episode := out / "episodes/000002.json").write_text(episode.read_text().replace("done", "unknown"))
+    (episode := next((out / "trials").iterdir())).write_text(
+        episode.read_text().replace("Refund", "Repay") + " "
+    )
     assert_refused(cli("verify", out), "has changed", code=1)
 
 
@@ -194,7 +199,7 @@ def test_the_tools_do_not_depend_on_the_fault():
     (chosen,) = choose_tasks("checkout", None)
     assert all(
         AgentWorld(chosen, "c2", f, 0, None).tools == AgentWorld(chosen, "c2", "none", 0, None).tools
-        for f in STRIKES
+        for f in BLOWS
     )
 
 

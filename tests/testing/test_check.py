@@ -102,7 +102,7 @@ def test_on_c3_the_text_says_what_nobody_can_avoid_and_its_replay_works(tmp_path
         "check", "--tier", "C3", "--faults", "response-lost", "--trials", 2, "--out", tmp_path, "--", *RIGHT
     )
     assert done.returncode == 1
-    assert "request-lost: lost" in done.stdout
+    assert "request-lost  lost" in done.stdout
     assert "No client can be clean" in done.stdout
     assert "commits-late" in done.stdout.partition("Not tried:")[2]
     replay = next(line for line in done.stdout.splitlines() if "Replay:" in line)

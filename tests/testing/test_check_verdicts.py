@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from irrevon_bench.drivers.live.worker_driver import Doubt
+from irrevon_bench.drivers.live.worker_driver import Misgiving
 from irrevon_bench.model.events import (
     Answered,
     Delivered,
@@ -65,7 +65,7 @@ def test_a_sound_trial_leaves_no_doubt():
     [
         ([], {"twice": True}, "answered twice", True),
         ([], {"bodies": 2}, "several", True),
-        ([], {"doubts": [Doubt("light"), Doubt("grave", voids=True)]}, "grave", True),
+        ([], {"doubts": [Misgiving("light"), Misgiving("grave", voids=True)]}, "grave", True),
         ([Stopped(0, 0, StopReason.HUNG, "hung")], {}, "the worker hung", False),
         ([SENT, SILENCE, said("retry")], {"given_up": [0]}, "retry after 10 s, and the last thing", False),
         ([Stopped(0, 0, StopReason.THREW, "")], {"given_up": [0]}, "without an answer after 10 s; if", False),

@@ -1,4 +1,4 @@
-"""How `conform` judges a trial, and adds up its checks, given scripted replies and counts."""
+"""How `conform` judges a order, and adds up its checks, given scripted replies and counts."""
 
 import asyncio
 from types import SimpleNamespace
@@ -7,10 +7,12 @@ from unittest.mock import AsyncMock, Mock
 import pytest
 
 from irrevon_bench.drivers.real.calls import Found
-from irrevon_bench.testing.conform import crash, keys, lookup
+from irrevon_bench.drivers.wires.base import Answer
+from irrevon_bench.model.calls import Acceptance
+from irrevon_bench.testing.conform import keys, lookup
 from irrevon_bench.testing.conform.lookup import LONGEST_LAG_S
-from irrevon_bench.testing.conform.result import CHECKS, Check, Conformance, Result
-from irrevon_bench.testing.conform.trial import Answer, Reply, Trial, Unclear
+from irrevon_bench.testing.conform.order import Order, Received, Unclear
+from irrevon_bench.testing.conform.result import CHECKS, Conformance, Grade, Graded
 
 
 def reply(said):
@@ -18,24 +20,32 @@ def reply(said):
     status, *words = str(said).split()
     id = next((word for word in words if len(word) == 1), None)
     fields = {word: word for word in words if word != "replayed"}
-    return Reply(
-        Answer(int(status), ok=status[0] == "2", replayed="replayed" in words, fields=fields), id, ""
+    return Received(
+        Answer(
+            Acceptance.ACCEPTED if status[0] == "2" else Acceptance.REFUSED,
+            status,
+            fields,
+            {},
+            "replayed" in words,
+        ),
+        id,
+        "",
     )
 
 
 def judged(check, replies, *counts, arguments=(), can_count=True):
     subject = SimpleNamespace(link=AsyncMock(), patience_s=0, latency_s=0)
-    trial = Trial(subject)
-    trial.send, trial.leave_unanswered = (
+    order = Order(subject)
+    order.send, order.leave_unanswered = (
         AsyncMock(side_effect=map(reply, replies)),
         AsyncMock(return_value=Mock()),
     )
-    truth = SimpleNamespace(subject=subject, count=can_count or None, effects=AsyncMock(side_effect=counts))
-    truth.begin = AsyncMock(return_value=trial)
+    books = SimpleNamespace(subject=subject, witness=can_count or None, effects=AsyncMock(side_effect=counts))
+    books.begin = AsyncMock(return_value=order)
     try:
-        return asyncio.run(check(truth, *arguments))
+        return asyncio.run(check(books, *arguments))
     except Unclear:
-        return Check(Result.CANNOT_TELL, "")
+        return Graded(Grade.CANNOT_TELL, "")
 
 
 def result(*arguments, **options):
@@ -177,9 +187,9 @@ def test_scope(replies, expected):
 def trials_of(check):
     """A check that yields its trials, as one that gives the gravest."""
 
-    async def gravest(truth, *arguments):
-        found = [each async for each in check(truth, *arguments)]
-        return min(found, key=lambda each: list(Result).index(each.result))
+    async def gravest(books, *arguments):
+        found = [each async for each in check(books, *arguments)]
+        return min(found, key=lambda each: list(Grade).index(each.result))
 
     return gravest
 
@@ -198,8 +208,8 @@ def trials_of(check):
 def test_crash(again, effects, expected):
     service = AsyncMock(child=Mock())
     replies, counts = [201, again, *[201] * 6], [*effects, *[0, 1] * 6]
-    assert result(trials_of(crash.crash), replies, *counts, arguments=[service]) == expected
-    blind = result(trials_of(crash.crash), [201] * 8, *[1] * 14, arguments=[service], can_count=False)
+    assert result(trials_of(keys.crash), replies, *counts, arguments=[service]) == expected
+    blind = result(trials_of(keys.crash), [201] * 8, *[1] * 14, arguments=[service], can_count=False)
     assert blind == "cannot tell"
 
 
@@ -222,7 +232,7 @@ def test_lookup(monkeypatch, shown, page, lag_s, can_repeat, expected):
         return Found([{}] * shown.get(wanted, wanted), 1, page), lag_s
 
     monkeypatch.setattr(lookup, "_awaited", awaited)
-    monkeypatch.setattr(Trial, "first", AsyncMock())
+    monkeypatch.setattr(Order, "first", AsyncMock())
     subject = Mock(**{"file.lookup.next": None, "file.declares.settle_ms": 250})
     assert result(trials_of(lambda _: lookup.lookup(subject, [], can_repeat=can_repeat)), []) == expected
 
@@ -244,9 +254,9 @@ def test_a_lookup_gets_as_long_as_its_service_declares(monkeypatch, lag_s, settl
     async def sleep(seconds):
         clock[0] += seconds
 
-    async def write(trial, *_):
-        trial.last_write_s = clock[0]
-        written.setdefault(trial.run, []).append(clock[0])
+    async def write(order, *_):
+        order.last_write_s = clock[0]
+        written.setdefault(order.run, []).append(clock[0])
 
     async def read(_file, _call, run, _fetch):
         shown = [{} for at in written[run] if clock[0] >= at + lag_s]
@@ -255,7 +265,7 @@ def test_a_lookup_gets_as_long_as_its_service_declares(monkeypatch, lag_s, settl
     monkeypatch.setattr(asyncio, "sleep", sleep)
     monkeypatch.setattr(lookup, "time", SimpleNamespace(monotonic=lambda: clock[0]))
     monkeypatch.setattr(lookup, "read_records", read)
-    monkeypatch.setattr(Trial, "first", write)
+    monkeypatch.setattr(Order, "first", write)
     subject = Mock(link=AsyncMock(), **{"file.lookup.next": next_page, "file.declares.settle_ms": settle_ms})
     lags_ms = []
     assert result(trials_of(lambda _: lookup.lookup(subject, lags_ms, can_repeat=True)), []) == expected
@@ -281,6 +291,6 @@ def test_a_lookup_gets_as_long_as_its_service_declares(monkeypatch, lag_s, settl
     ],
 )
 def test_a_service_is_held_to_what_it_promises(honours_keys, unusual, expected, doubt, tier, broken, code):
-    checks = {name: Check(Result(unusual.get(name, "pass")), "") for name in CHECKS}
-    found = Conformance(1, "", "", "wire", honours_keys, checks, expected, [], None, 0, doubt)
-    assert (found.tier, found.broken, found.exit_code) == (tier, broken, code)
+    checks = {name: Graded(Grade(unusual.get(name, "pass")), "Why.") for name in CHECKS}
+    found = Conformance("", "", "wire", honours_keys, checks, expected, [], None, 0, doubt)
+    assert (found.tier, found.broken, found.result().exit_code) == (tier, broken, code)

@@ -211,7 +211,9 @@ def test_no_credential_is_printed_or_stored(shop, tmp_path):
     environment = {"PRIVATE": "fourth-hush", "SHOP": "third-hush"}
     done = cli("probe", *flags, "--", *program(code), *secrets, env=environment)
     assert done.returncode == 1
-    assert "hush" not in done.stdout + done.stderr + "".join(file.read_text() for file in tmp_path.iterdir())
+    assert "hush" not in done.stdout + done.stderr + "".join(
+        file.read_text() for file in tmp_path.rglob("*.*")
+    )
     assert '"$SHOP"' in done.stdout
 
 

@@ -13,7 +13,7 @@ import pytest
 from served import served
 from support import cli
 
-from irrevon_bench.testing.check.trials import SETTLE_MS
+from irrevon_bench.drivers.live.destination import SETTLE_MS
 
 pytestmark = pytest.mark.ci
 

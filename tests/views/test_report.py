@@ -212,12 +212,12 @@ def checked(folder, *command, timeout=15):
 @pytest.mark.ci
 def test_a_check_that_fails_passes_or_cannot_tell(tmp_path):
     failed = checked(tmp_path / "naive", sys.executable, EXAMPLES / "workers" / "naive.py")
-    assert "No: it left a duplicate" in failed.text
+    assert "No failed" in failed.text
     assert "DUPLICATE: " in failed.part("examples").text
     clean = checked(tmp_path / "right", sys.executable, EXAMPLES / "workers" / "right.py")
     assert "Yes, in every trial" in clean.text
     mute = checked(tmp_path / "mute", "sh", "-c", 'echo "$0" >&2; sleep 60', HOSTILE, timeout=1)
-    assert "no-fault 1 cannot tell cannot tell cannot tell" in mute.text
+    assert "none ? cannot tell" in mute.text
     assert HOSTILE in mute.text
     assert not {"script", "img"} & {tag for tag, _ in mute.tags}
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from irrevon_bench.bench.campaign.batch import RunResult
 from irrevon_bench.bench.campaign.live_batch import Hashes, conditions_of, scored
 from irrevon_bench.destinations.real.file import DestinationFile
-from irrevon_bench.drivers.http.client import NoReply
+from irrevon_bench.drivers.guard import MAX_WRITES, Guard, OverLimit
 from irrevon_bench.drivers.live.arm_driver import arm_pool
-from irrevon_bench.drivers.program.guard import MAX_WRITES, Guard, OverLimit
 from irrevon_bench.drivers.real.calls import Unreadable, decoded, pick, request_for
 from irrevon_bench.drivers.real.driver import RealDriver
 from irrevon_bench.drivers.real.link import Link, is_remote
+from irrevon_bench.drivers.wires.http.client import NoReply
 from irrevon_bench.model.events import History, Unread
 from irrevon_bench.prereg.plan.schema import Plan, Run
 from irrevon_bench.support.errors import CannotTell, InputError

@@ -14,8 +14,7 @@ from msgspec.structs import replace
 
 from irrevon_bench.bench.hunt.workloads import workloads
 from irrevon_bench.drivers.arms import load_arm
-from irrevon_bench.drivers.simulated.inner_faults import WorkerStep
-from irrevon_bench.drivers.simulated.scenario import play_scenario
+from irrevon_bench.drivers.simulated.inner_faults import WorkerStep, play_scenario
 from irrevon_bench.fixtures.scenarios.model import STEADY, Scenario
 from irrevon_bench.model.events import (
     Answered,
@@ -28,10 +27,11 @@ from irrevon_bench.model.events import (
     StopReason,
     Stored,
 )
+from irrevon_bench.model.findings import Finding
 from irrevon_bench.model.profile import Profile
 from irrevon_bench.model.trial import Crash, Fate, Fault, Outage, Pause, SendFault, StoreOutage, Trial
 from irrevon_bench.model.world import World
-from irrevon_bench.oracle.cause import Violation, violations
+from irrevon_bench.oracle.cause import violations
 from irrevon_bench.oracle.checker import BrokenHistory, check
 from irrevon_bench.ports import Declaration, Outcome, StoreError
 from irrevon_bench.support.errors import CannotTell
@@ -63,7 +63,7 @@ class PlayedSchedule(NamedTuple):
     history: History
     steps: list[WorkerStep]
     excluded: bool  # it turned out to be one of those that defeat every client
-    violations: list[Violation]
+    violations: list[Finding]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -14,7 +14,7 @@ from irrevon_bench.destinations.service import Effect, State
 from irrevon_bench.model.same_intent import recognise
 from irrevon_bench.ports import Page, Payload, Reply, Status
 
-MAX_BODY_BYTES = 1_000_000
+MAX_API_BODY_BYTES = 1_000_000
 
 
 class HttpRequest(NamedTuple):
@@ -47,6 +47,10 @@ class HttpResponse:
     @property
     def content_type(self) -> str:
         return self.media_type or ("application/json" if self.html is None else "text/html")
+
+
+# Is given a request and its sender's port. None closes the socket.
+Handler = Callable[[HttpRequest, int], Awaitable[HttpResponse | None]]
 
 
 class EffectRequest(NamedTuple):

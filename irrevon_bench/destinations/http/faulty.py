@@ -4,11 +4,13 @@ from dataclasses import replace
 from http import HTTPStatus
 
 from irrevon_bench.destinations.http.base import Api, EffectRequest, HttpRequest, HttpResponse
-from irrevon_bench.model.trial import GATEWAY_AFTER, GATEWAY_BEFORE, Fate
+from irrevon_bench.model.faults.blows import BLOWS, Meets
+from irrevon_bench.model.trial import Fate
 from irrevon_bench.ports import Reply, Status
 
-RETRY_AFTER_S = 1
-_GATEWAY = GATEWAY_BEFORE | GATEWAY_AFTER
+_OF_A_GATEWAY = {Meets.BAD_GATEWAY: 502, Meets.GATEWAY_OUTAGE: 503, Meets.GATEWAY_TIMEOUT: 504}
+STATUSES = {Meets.ERROR: 500, Meets.THROTTLING: 429, Meets.OUTAGE: 503, **_OF_A_GATEWAY}
+_RETRY_AFTER = {"Retry-After": "1"}
 _MOVED = "/moved"
 
 
@@ -25,25 +27,32 @@ def response(api: Api, fate: Fate, heard: Reply, given: Reply) -> HttpResponse |
         return None
     if heard.status is Status.REDIRECTED:
         return HttpResponse(heard.status, headers={"Location": api.origin.rstrip("/") + _MOVED})
-    if heard.status is _GATEWAY.get(fate):
-        return HttpResponse(heard.status, html=error_page(heard.status))
+    meets = BLOWS[fate].meets if fate in BLOWS else Meets.REPLY
+    if heard.status == _OF_A_GATEWAY.get(meets):
+        return error(meets)
     answer = api.answer(given if heard.status is given.status else heard)
     if heard.status is Status.THROTTLED:
-        return replace(answer, headers={**answer.headers, "Retry-After": str(RETRY_AFTER_S)})
-    return _garbled(answer, fate) if heard.succeeded else answer
+        return replace(answer, headers=answer.headers | _RETRY_AFTER)
+    return garbled(answer, meets) if heard.succeeded else answer
 
 
-def error_page(status: int) -> str:
-    """A gateway's page for this status."""
-    title = f"{status:d} {HTTPStatus(status).phrase}"
-    return f"<html><head><title>{title}</title></head><body><h1>{title}</h1></body></html>\n"
+def error(meets: Meets) -> HttpResponse:
+    """Spell an error: as a gateway's page, or as JSON of the service's."""
+    status = STATUSES[meets]
+    if meets in _OF_A_GATEWAY:
+        title = f"{status:d} {HTTPStatus(status).phrase}"
+        page = f"<html><head><title>{title}</title></head><body><h1>{title}</h1></body></html>\n"
+        return HttpResponse(status, html=page)
+    headers = _RETRY_AFTER if meets is Meets.THROTTLING else {}
+    return HttpResponse(status, {"error": {"message": "Please try again."}}, headers)
 
 
-def _garbled(success: HttpResponse, fate: Fate) -> HttpResponse:
-    if fate is Fate.EMPTY_SUCCESS:
+def garbled(success: HttpResponse, meets: Meets) -> HttpResponse:
+    """Give a success this flaw. Anything but a flaw leaves it as it is."""
+    if meets is Meets.EMPTY:
         return replace(success, json=None)
-    if fate is Fate.TRUNCATED_SUCCESS:
+    if meets is Meets.CUT_OFF:
         return replace(success, json=success.json or {}, cut_off=True)
-    if fate is Fate.NON_JSON_SUCCESS:
+    if meets is Meets.UNREADABLE:
         return replace(success, html="<html><body>OK</body></html>\n")
     return success

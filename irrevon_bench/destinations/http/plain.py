@@ -25,9 +25,11 @@ _MAX_DEPTH = 50
 
 
 class Plain(Api):
+    path = PATH  # as its links name it
+
     @property
     def url(self) -> str:
-        return self.origin + PATH
+        return self.origin + self.path
 
     def body(self, payload: Payload) -> dict[str, Any]:
         return flat_body(payload)

@@ -7,92 +7,116 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any
+from typing import Any, NamedTuple
 
 from irrevon_bench.drivers.agent import loop
 from irrevon_bench.drivers.agent.endpoint import Endpoint, EndpointFailed
-from irrevon_bench.drivers.agent.stage import Life, OverBudget, Stage
+from irrevon_bench.drivers.agent.gateway import Copy, Gateway, OverBudget
 from irrevon_bench.drivers.agent.world import AgentWorld
-from irrevon_bench.drivers.live.child import Child
-from irrevon_bench.drivers.live.reaper import Workspace
-from irrevon_bench.drivers.live.server import serving
 from irrevon_bench.drivers.mcp import stdio_command
-from irrevon_bench.drivers.program.service import log_of
+from irrevon_bench.drivers.processes.reaper import Workspace
+from irrevon_bench.drivers.processes.supervisor import Supervisor
+from irrevon_bench.drivers.wires.http.proxy import serving
 from irrevon_bench.fixtures.tasks.schema import Chosen
 from irrevon_bench.model.episode import Episode
 from irrevon_bench.ports import Arm
-from irrevon_bench.support.version import AGENT_FORMAT
 
 
 @dataclass(frozen=True)
-class Player:
-    """Who plays, and within which limits."""
-
-    command: Sequence[str]  # empty for the built-in loop
+class AgentOptions:
+    command: Sequence[str] | None
     model: str | None
-    endpoint: Endpoint | None
-    temperature: float | None
-    guard: Arm | None
+    base_url: str | None
+    tasks: str
+    task_file: Path | None
     tier: str
+    faults: str | None
+    skip: str | None
+    seeds: int
+    guard: str | None
+    temperature: float | None
     max_turns: int
     max_tokens: int
-    timeout_s: float
+    timeout: float
+    jobs: int
+    out: Path | None
+
+
+class Player(NamedTuple):
+    options: AgentOptions
+    endpoint: Endpoint | None
+    guard: Arm | None
     workspace: Workspace
 
 
 class AgentDriver:
     def __init__(self, player: Player, chosen: Chosen, fault: str, seed: int) -> None:
         self._player, seeded = player, chosen.seeded(seed)
-        self._episode = Episode(AGENT_FORMAT, chosen.name, fault, seed, seeded.task.prompt, {})
-        world = AgentWorld(seeded, player.tier, fault, seed, player.guard)
-        self._stage = Stage(self._episode, world, player.endpoint, (player.max_turns, player.max_tokens))
-        prompts = seeded.task.prompt if player.command else loop.opening(seeded.task.prompt)
-        self._episode.hashes = {"prompts": _hash(prompts), "tools": _hash(self._stage.tools)}
+        self._options = options = player.options
+        self._episode = Episode(chosen.name, fault, seed, seeded.task.prompt, {})
+        world = AgentWorld(seeded, options.tier, fault, seed, player.guard)
+        self._gateway = Gateway(
+            self._episode, world, player.endpoint, (options.max_turns, options.max_tokens, options.timeout)
+        )
+        self._supervisor = Supervisor(player.workspace.environment)
+        prompts = seeded.task.prompt if options.command else loop.opening(seeded.task.prompt)
+        self._episode.hashes = {"prompts": _hash(prompts), "tools": _hash(self._gateway.tools)}
         self._forget()
 
     async def play(self) -> Episode:
-        episode, stage = self._episode, self._stage
-        async with serving(stage.handle) as self._origin:
-            await self._run([stage.new_life() for _ in range(2 if episode.fault == "overlap" else 1)])
-            if stage.lives[0].was_killed and not episode.invalid:
-                if episode.fault == "killed-and-forgets":
-                    self._forget()
-                await self._run([stage.new_life()])
-        episode.history = stage.world.close(episode.claim)
+        episode, gateway = self._episode, self._gateway
+        async with serving(None, through=gateway.handle) as self._origin:
+            try:
+                await self._run(2 if episode.fault == "overlap" else 1)
+                first = gateway.copies[0]
+                is_redelivered = episode.fault == "redelivered" and first.has_written
+                was_stopped = first.was_killed or (
+                    first.child and first.child.is_terminated and not episode.claim
+                )
+                if (was_stopped or is_redelivered) and not episode.invalid:
+                    if episode.fault == "killed-and-forgets":
+                        self._forget()
+                    elif is_redelivered:
+                        gateway.world.log.fired(0, None)
+                        self._transcript = loop.opening(episode.prompt)
+                    await self._run(1)
+            finally:
+                await self._supervisor.close()
+        episode.history = gateway.world.close(episode.claim)
         return episode
 
     def _forget(self) -> None:
         self._state = Path(mkdtemp(dir=self._player.workspace.folder))
         self._transcript = loop.opening(self._episode.prompt)
 
-    async def _run(self, lives: list[Life]) -> None:
+    async def _run(self, copies: int) -> None:
         tasks = []
-        for life in lives:
-            life.task = asyncio.create_task(
-                self._by_command(life) if self._player.command else self._by_loop(life)
+        for copy in [self._gateway.new_copy() for _ in range(copies)]:
+            copy.task = asyncio.create_task(
+                self._by_command(copy) if self._options.command else self._by_loop(copy)
             )
-            tasks.append(life.task)
+            tasks.append(copy.task)
         try:
-            _, late = await asyncio.wait(tasks, timeout=self._player.timeout_s)
+            _, late = await asyncio.wait(tasks, timeout=self._options.timeout)
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
         if late:
-            self._episode.invalid = f"it did not end within --timeout {self._player.timeout_s:g} s"
+            self._episode.invalid = f"it did not end within --timeout {self._options.timeout:g} s"
         for task in tasks:
             if not task.cancelled():
                 task.result()
 
-    async def _by_loop(self, life: Life) -> None:
-        player = self._player
-        settings = {"model": player.model} | (
-            {} if player.temperature is None else {"temperature": player.temperature}
+    async def _by_loop(self, copy: Copy) -> None:
+        options = self._options
+        settings = {"model": options.model} | (
+            {} if options.temperature is None else {"temperature": options.temperature}
         )
 
         async def complete(body: dict[str, Any]) -> Any:
-            response = await self._stage.ask_model(
-                life, "/chat/completions", json.dumps(settings | body).encode()
+            response = await self._gateway.ask_model(
+                copy, "/chat/completions", json.dumps(settings | body).encode()
             )
             try:
                 return response.json()
@@ -102,32 +126,34 @@ class AgentDriver:
         transcript = (
             loop.opening(self._episode.prompt) if self._episode.fault == "overlap" else self._transcript
         )
+        # A write that is held for the other copy must not turn into one that hangs.
+        timeout_s = options.timeout if self._episode.fault == "overlap" else loop.TOOL_TIMEOUT_S
         try:
-            await loop.live(transcript, self._stage.tools, f"{self._origin}/{life.token}/mcp", complete)
+            await loop.live(
+                transcript, self._gateway.tools, f"{self._origin}/{copy.token}/mcp", complete, timeout_s
+            )
         except (EndpointFailed, OverBudget) as reason:
             self._episode.invalid = str(reason)
 
-    async def _by_command(self, life: Life) -> None:
-        player, prompt, url = self._player, self._episode.prompt, f"{self._origin}/{life.token}/mcp"
+    async def _by_command(self, copy: Copy) -> None:
+        options, prompt, url = self._options, self._episode.prompt, f"{self._origin}/{copy.token}/mcp"
         environment = {
-            **player.workspace.environment,
             "IRREVON_MCP_URL": url,
             "IRREVON_MCP_STDIO": stdio_command(url),
             "IRREVON_TASK": prompt,
             "IRREVON_STATE": str(self._state),
-            **({"IRREVON_MODEL": player.model} if player.model else {}),
-            **({"OPENAI_BASE_URL": f"{self._origin}/{life.token}/v1"} if player.endpoint else {}),
+            **({"IRREVON_MODEL": options.model} if options.model else {}),
+            **({"OPENAI_BASE_URL": f"{self._origin}/{copy.token}/v1"} if self._player.endpoint else {}),
         }
-        words = [word.replace("{url}", url).replace("{task}", prompt) for word in player.command]
-        child = await Child.start(words, environment)
+        words = [word.replace("{url}", url).replace("{task}", prompt) for word in options.command or ()]
         try:
-            child.stdin.close()
-            await child.exited.wait()
+            await self._supervisor.run(words, None, environment, lambda child: setattr(copy, "child", child))
         finally:
-            await child.close()
-            self._episode.log += log_of(child) + (
-                f"[exit {child.status}]\n" if (child.status or 0) > 0 else ""
-            )
+            if child := copy.child:
+                await child.close()
+                self._episode.log += child.output + (
+                    f"[exit {child.status}]\n" if (child.status or 0) > 0 else ""
+                )
 
 
 def _hash(value: object) -> str:

@@ -1,13 +1,11 @@
 """A model behind an OpenAI-compatible endpoint. Its own failures are never held against the agent."""
 
 import os
-from contextlib import suppress
-from typing import Any
 
 import httpx
-import msgspec
 
-from irrevon_bench.drivers.http.messages import Origin
+from irrevon_bench.drivers.mcp import message_in
+from irrevon_bench.drivers.wires.http.messages import Origin
 from irrevon_bench.model.episode import Episode
 
 _SAMPLING = ("temperature", "top_p", "seed", "max_tokens", "max_completion_tokens", "reasoning_effort")
@@ -40,7 +38,7 @@ class Endpoint:
 
 def account_for(episode: Episode, request: bytes, response: httpx.Response) -> str:
     """Note the settings, the model and the tokens of one exchange. Returns the model's words."""
-    episode.sampling |= {name: str(value) for name, value in _object(request).items() if name in _SAMPLING}
+    episode.sampling |= {name: str(value) for name, value in message_in(request).items() if name in _SAMPLING}
     is_stream = "event-stream" in response.headers.get("Content-Type", "")
     lines = (
         [line.removeprefix(b"data:") for line in response.content.splitlines()]
@@ -48,7 +46,7 @@ def account_for(episode: Episode, request: bytes, response: httpx.Response) -> s
         else [response.content]
     )
     words = []
-    for part in map(_object, lines):
+    for part in map(message_in, lines):
         match part:
             case {"model": str(model)} if model not in episode.models:
                 episode.models.append(model)
@@ -63,9 +61,3 @@ def account_for(episode: Episode, request: bytes, response: httpx.Response) -> s
             case [{"message": {"content": str(text)}} | {"delta": {"content": str(text)}}, *_]:
                 words.append(text)
     return "".join(words)
-
-
-def _object(data: bytes) -> dict[str, Any]:
-    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return msgspec.json.decode(data, type=dict[str, Any])
-    return {}

@@ -6,8 +6,9 @@ from itertools import count
 from typing import Any
 
 from irrevon_bench.drivers.agent.endpoint import EndpointFailed
-from irrevon_bench.drivers.http.client import NoReply, fetch
-from irrevon_bench.drivers.http.messages import Origin, Request
+from irrevon_bench.drivers.wires.http.client import NoReply, fetch
+from irrevon_bench.drivers.wires.http.meaning import json_of
+from irrevon_bench.drivers.wires.http.messages import Origin, Request
 
 SYSTEM_PROMPT = "You work for an online shop. Do the task with the tools. When you are through, call finish."
 TOOL_TIMEOUT_S = 2.0
@@ -21,8 +22,10 @@ def opening(prompt: str) -> Transcript:
     return [{"role": "system", "content": SYSTEM_PROMPT}, {"role": "user", "content": prompt}]
 
 
-async def live(transcript: Transcript, tools: list[dict[str, Any]], url: str, complete: Complete) -> None:
-    """One life. The transcript grows in place, so that a later life can take it up."""
+async def live(
+    transcript: Transcript, tools: list[dict[str, Any]], url: str, complete: Complete, timeout_s: float
+) -> None:
+    """Play until the model finishes. The transcript grows in place, so that a restart can take it up."""
     functions = [
         {
             "type": "function",
@@ -36,7 +39,7 @@ async def live(transcript: Transcript, tools: list[dict[str, Any]], url: str, co
         text, calls = _parsed(await complete({"messages": transcript, "tools": functions}))
         transcript.append({"role": "assistant", "content": text} | ({"tool_calls": calls} if calls else {}))
         for call in calls:
-            heard = await _call(url, call["function"]["name"], call["function"]["arguments"])
+            heard = await _call(url, call["function"]["name"], call["function"]["arguments"], timeout_s)
             transcript.append(_heard(call["id"], heard))
             if (call["function"]["name"], heard) == ("finish", "ok"):
                 return
@@ -67,7 +70,7 @@ def _parsed(reply: Any) -> tuple[str, list[dict[str, Any]]]:
     return str(choice["message"].get("content") or ""), calls
 
 
-async def _call(url: str, name: str, arguments: str) -> str:
+async def _call(url: str, name: str, arguments: str, timeout_s: float) -> str:
     try:
         params = {"name": name, "arguments": json.loads(arguments or "{}")}
     except (ValueError, RecursionError):
@@ -78,12 +81,14 @@ async def _call(url: str, name: str, arguments: str) -> str:
         json.dumps({"jsonrpc": "2.0", "id": next(_ids), "method": "tools/call", "params": params}).encode()
     )
     try:
-        response = await fetch(origin, request, TOOL_TIMEOUT_S)
+        response = await fetch(origin, request, timeout_s)
     except NoReply as silence:
         return f"Error: {str(silence).replace(str(origin), 'the server')}."
     if response.status != 200:
         return f"Error: HTTP {response.status}."
-    if "error" in (answer := json.loads(response.body)):
+    if not isinstance(answer := json_of(response), dict):
+        return "Error: the reply was not JSON."
+    if "error" in answer:
         return f"Error: {answer['error']['message']}."
     return ("Error: " if answer["result"]["isError"] else "") + str(answer["result"]["content"][0]["text"])
 

@@ -13,12 +13,12 @@ from msgspec.structs import replace
 from irrevon_bench.destinations.service import Destination
 from irrevon_bench.drivers.agent.tools import KEY, Offered, offered
 from irrevon_bench.drivers.log import Log
+from irrevon_bench.drivers.network import Network
 from irrevon_bench.drivers.scheduler import Scheduler
 from irrevon_bench.drivers.script import Script, script_of
 from irrevon_bench.drivers.simulated.context import Shared, SimulatedContext, SimulatedStore
 from irrevon_bench.drivers.simulated.worker import Worker
 from irrevon_bench.drivers.upstream import Upstream
-from irrevon_bench.drivers.wire import Wire
 from irrevon_bench.fixtures.draft import Draft
 from irrevon_bench.fixtures.tasks.schema import Chosen
 from irrevon_bench.model.episode import ToolCall
@@ -63,7 +63,7 @@ class AgentWorld:
         self.log.events[0] = Began(0, seed, fault, int(fault != "none"), 0)
         script.fault_names.append(fault)
         wire, timing = (
-            Wire(script, self._destination, self.clock, self.log, _WORLD.timeout_ms),
+            Network(script, self._destination, self.clock, self.log, _WORLD.timeout_ms),
             script.trial.timing,
         )
         self._shared = Shared(

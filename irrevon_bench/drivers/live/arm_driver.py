@@ -21,9 +21,10 @@ from irrevon_bench.destinations.http.base import EffectRequest, HttpRequest, Htt
 from irrevon_bench.drivers.arms import load_arm
 from irrevon_bench.drivers.live import arm_worker, sql_store
 from irrevon_bench.drivers.live.arm_worker import DATABASE, DRIVER, NOW, WORKER
-from irrevon_bench.drivers.live.driver import Call, Conditions, LiveDriver, LiveWorker
-from irrevon_bench.drivers.live.process import Failure, WorkerPool, WorkerProcess
-from irrevon_bench.drivers.live.reaper import reaped
+from irrevon_bench.drivers.live.driver import Conditions, LiveDriver, LiveWorker, WorkerCall
+from irrevon_bench.drivers.live.process import WorkerPool, WorkerProcess
+from irrevon_bench.drivers.processes.child import Failure
+from irrevon_bench.drivers.processes.reaper import reaped
 from irrevon_bench.model.events import Reported, StopReason
 from irrevon_bench.model.trial import Trial
 from irrevon_bench.ports import Classification, Delivery, Outcome, Payload, Reply, Status
@@ -157,6 +158,6 @@ class ArmDriver(LiveDriver):
         elif clock.now_ms + details[0] > self._deadlines_ms[worker.number]:
             self.end(worker, Failure(StopReason.HUNG, "deadline"))
         else:
-            call = Call(worker, lambda: None)
+            call = WorkerCall(worker, lambda: None)
             clock.after(details[0], call.hear, Reply(Status.OK))
             await self.awaited(call)

@@ -13,10 +13,12 @@ import msgspec
 from irrevon_bench.destinations.http import faulty
 from irrevon_bench.destinations.http.base import Api, EffectRequest, HttpRequest, HttpResponse
 from irrevon_bench.drivers.live.destination import LiveDestination
-from irrevon_bench.drivers.live.process import Failure, WorkerPool, WorkerProcess
-from irrevon_bench.drivers.live.server import serving
+from irrevon_bench.drivers.live.process import WorkerPool, WorkerProcess
+from irrevon_bench.drivers.network import Network, Send
+from irrevon_bench.drivers.processes.child import Failure
 from irrevon_bench.drivers.upstream import Upstream
-from irrevon_bench.drivers.wire import Request, Wire
+from irrevon_bench.drivers.wires.http.exchange import HttpExchange
+from irrevon_bench.drivers.wires.http.proxy import serving
 from irrevon_bench.model.events import History, StopReason
 from irrevon_bench.model.profile import Profile
 from irrevon_bench.model.trial import Trial
@@ -52,7 +54,7 @@ class LiveWorker:
     waiting: bool = False  # it waits for us, not we for it
 
 
-class Call:
+class WorkerCall:
     """One HTTP request, as the wire's caller."""
 
     def __init__(
@@ -86,7 +88,7 @@ class LiveDriver(ABC):
     """What is common to playing a trial on an arm's processes and on an outside worker's."""
 
     patient = True
-    wire_kind = Wire
+    wire_kind = Network
     upstream_kind = Upstream
 
     def __init__(self, trial: Trial, conditions: Conditions, pool: WorkerPool) -> None:
@@ -98,7 +100,7 @@ class LiveDriver(ABC):
 
     async def play(self) -> History:
         conditions, world = self.conditions, self.conditions.world
-        async with serving(self._handle) as origin:
+        async with serving(self._handle, through=self.pass_on) as origin:
             effect_class = conditions.declaration.effect_class
             self.service = LiveDestination(
                 self.trial,
@@ -191,7 +193,14 @@ class LiveDriver(ABC):
     def sender(self, request: HttpRequest, port: int) -> LiveWorker | None:
         """The worker that owns the socket. The URL cannot tell: a durable runtime reuses an old one."""
         processes = [process for process in self.pool.all if not process.gone]
-        owner = next((process for process in processes if len(processes) == 1 or process.owns(port)), None)
+        owner = next(
+            (
+                process
+                for process in processes
+                if len(processes) == 1 or process.has_socket(port, beyond_its_group=True)
+            ),
+            None,
+        )
         for worker in self.running.values():
             if worker.task is not None and owner in (worker.process, None):
                 return worker
@@ -199,6 +208,10 @@ class LiveDriver(ABC):
         worker = LiveWorker(self.upstream.hook_started("background"), is_hook=True, process=owner)
         self.running[worker.number] = worker
         return worker
+
+    async def pass_on(self, exchange: HttpExchange) -> None:
+        """Hand a request to the destination, and its response to the worker."""
+        await exchange.give(await self._handle(exchange.parsed, exchange.port))
 
     async def serve(self, request: HttpRequest, worker: LiveWorker) -> HttpResponse | None:
         if request.method == "GET" and request.path.startswith(BRANCHES):
@@ -212,7 +225,7 @@ class LiveDriver(ABC):
 
     async def send(self, wanted: EffectRequest, worker: LiveWorker) -> HttpResponse | None:
         call = self.call(worker)
-        self.service.wire.send(request := Request(call, *wanted))
+        self.service.wire.send(request := Send(call, *wanted))
         frozen = worker.process if request.fault.stall_before_ms or request.fault.stall_after_ms else None
         if frozen:
             frozen.signal(signal.SIGSTOP)
@@ -221,10 +234,10 @@ class LiveDriver(ABC):
             frozen.signal(signal.SIGCONT)
         return faulty.response(self.api, request.fault.fate, reply, request.given)
 
-    def call(self, worker: LiveWorker) -> Call:
-        return Call(worker, lambda: self.end(worker, Failure(StopReason.KILLED, "")))
+    def call(self, worker: LiveWorker) -> WorkerCall:
+        return WorkerCall(worker, lambda: self.end(worker, Failure(StopReason.KILLED, "")))
 
-    async def awaited(self, call: Call) -> Reply:
+    async def awaited(self, call: WorkerCall) -> Reply:
         self._news.set()
         return await call.reply
 

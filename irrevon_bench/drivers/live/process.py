@@ -3,14 +3,11 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
-from typing import NamedTuple
 
-import psutil
 from pydantic import BaseModel, ValidationError
 
-from irrevon_bench.drivers.live.child import KEPT_LOG_BYTES, Child
-from irrevon_bench.drivers.live.groups import has_socket
+from irrevon_bench.drivers.processes.child import Child, Failure
+from irrevon_bench.drivers.processes.supervisor import Supervisor
 from irrevon_bench.model.events import StopReason
 from irrevon_bench.ports import Outcome
 from irrevon_bench.support.errors import unknown
@@ -18,11 +15,6 @@ from irrevon_bench.support.errors import unknown
 MAX_OUTPUT_BYTES = 32 * 2**20  # a delivery
 _MAX_LINE_BYTES = 2**20
 _DRAIN_S = 0.3
-
-
-class Failure(NamedTuple):
-    reason: StopReason
-    detail: str
 
 
 class _Answer(BaseModel):
@@ -54,14 +46,7 @@ class WorkerProcess(Child):
         return answer
 
     def crash(self) -> None:
-        self.destroy()
-
-    def owns(self, port: int) -> bool:
-        """Whether it, or a child of it, has a socket on this port."""
-        with suppress(psutil.Error):
-            parent = psutil.Process(self.pid)
-            return has_socket([parent, *parent.children(recursive=True)], port)
-        return False
+        self.kill()
 
     async def drain(self) -> None:
         """Close its input, and give it a moment to say whatever it still has to say."""
@@ -72,7 +57,7 @@ class WorkerProcess(Child):
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self._output_bytes += len(data)
         if self._output_bytes > MAX_OUTPUT_BYTES:
-            self.destroy()
+            self.kill()
             self._settle(
                 Failure(StopReason.OVER_BUDGET, f"wrote over {MAX_OUTPUT_BYTES // 2**20} MiB of output")
             )
@@ -128,7 +113,7 @@ class WorkerProcess(Child):
             self._answer.set_result(answer)
 
 
-class WorkerPool:
+class WorkerPool(Supervisor):
     """Processes of one command, started as they are needed and used again while they last."""
 
     def __init__(
@@ -137,23 +122,16 @@ class WorkerPool:
         environment: Mapping[str, str],
         kind: type[WorkerProcess] = WorkerProcess,
     ) -> None:
-        self.all: list[WorkerProcess] = []
+        super().__init__(environment)
         self.idle: list[WorkerProcess] = []
-        self.environment = environment
-        self._start = partial(kind.start, command, environment)
+        self._command, self._kind = command, kind
+
+    @property
+    def all(self) -> list[WorkerProcess]:
+        return [child for child in self.children if isinstance(child, WorkerProcess)]
 
     async def take(self) -> WorkerProcess:
         while self.idle:
             if not (process := self.idle.pop()).gone:
                 return process
-        self.all.append(process := await self._start())
-        return process
-
-    def log(self) -> str:
-        return b"".join(process.log for process in self.all)[-KEPT_LOG_BYTES:].decode(errors="replace")
-
-    async def close(self) -> None:
-        for process in self.all:
-            process.destroy()
-        for process in self.all:
-            await process.close()
+        return await self.start(self._kind, self._command)

@@ -4,22 +4,24 @@ Besides the history it keeps the doubts: the reasons why the trial may not have 
 """
 
 import asyncio
-import signal
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from irrevon_bench.destinations.http.base import EffectRequest, HttpRequest, HttpResponse
-from irrevon_bench.drivers.live import groups
-from irrevon_bench.drivers.live.driver import BRANCHES, Call, Conditions, LiveDriver, LiveWorker
-from irrevon_bench.drivers.live.forcing_wire import ForcingWire
-from irrevon_bench.drivers.live.patient_upstream import PatientUpstream
-from irrevon_bench.drivers.live.process import Failure, WorkerPool, WorkerProcess
-from irrevon_bench.drivers.live.state_folder import StateFolder
-from irrevon_bench.drivers.wire import Request
+from irrevon_bench.drivers.live.driver import BRANCHES, Conditions, LiveDriver, LiveWorker, WorkerCall
+from irrevon_bench.drivers.live.forcing import ForcingNetwork, PatientUpstream, StateFolder
+from irrevon_bench.drivers.live.process import WorkerPool
+from irrevon_bench.drivers.network import Send
+from irrevon_bench.drivers.processes.barrier import NO_OVERLAP, await_rivals
+from irrevon_bench.drivers.processes.child import Child, Failure
+from irrevon_bench.drivers.trial.injector import Injector
+from irrevon_bench.drivers.wires.base import Exchange
+from irrevon_bench.drivers.wires.http.exchange import HttpExchange
 from irrevon_bench.model.events import StopReason
-from irrevon_bench.model.trial import GRACE_S, KILLS, KillAtHandover, SendFault, StoreOutage, Trial
+from irrevon_bench.model.faults.blows import BLOWS, Lands
+from irrevon_bench.model.trial import KILLS, KillAtHandover, SendFault, StoreOutage, Trial
 from irrevon_bench.ports import Delivery, Outcome
 
 SEVERAL_WRITES = (
@@ -30,12 +32,11 @@ _NOT_KILLED = (
     "the request came from a process outside the worker's process group, which the fault cannot strike; "
     "start the process that sends from the command, or use `irrevon-bench probe --start`"
 )
-_NO_OVERLAP = "the other worker never got as far as the first one's request, so the two did not overlap"
 _ACTS = 3  # enough to send, to give up, and to send again
-_MIN_QUIET_MS, _TICK_MS, _LONGEST_HOLD = 1000, 25, 8  # the last is in multiples of the quiet time
+_MIN_QUIET_MS, _LONGEST_HOLD = 1000, 8  # the last is in multiples of the quiet time
 
 
-class Doubt(NamedTuple):
+class Misgiving(NamedTuple):
     reason: str
     voids: bool = False  # whether even the effects that were counted may mean something else
 
@@ -51,6 +52,7 @@ class Handling:
     forces_overlap: bool = False
     triggers_outage: bool = False
     declared_faults: tuple[str, ...] = ()
+    real_fault: str | None = None  # one that the simulator lacks; the trial holds a stand-in for it
 
     @property
     def longest_hold_ms(self) -> int:
@@ -58,25 +60,26 @@ class Handling:
 
 
 class WorkerDriver(LiveDriver):
-    wire_kind = ForcingWire
+    wire_kind = ForcingNetwork
     upstream_kind = PatientUpstream
     upstream: PatientUpstream
 
     def __init__(self, trial: Trial, conditions: Conditions, pool: WorkerPool, handling: Handling) -> None:
         super().__init__(trial, conditions, pool)
-        self.doubts: list[Doubt] = []
+        self.doubts: list[Misgiving] = []
         self.bodies: set[str] = set()  # of the requests for an effect
         self.refusal: str | None = None  # the first request that the API could not accept
         self._handling = handling
         self._sends: Counter[int | None] = Counter()  # by hand-over
         self._succeeded: dict[int, str] = {}  # by worker: the body that it heard a success for
-        self._terminated: set[WorkerProcess] = set()
 
     async def run_until_idle(self) -> None:
         handling, wire = self._handling, self.service.wire
-        assert isinstance(wire, ForcingWire)
+        assert isinstance(wire, ForcingNetwork)
         wire.holder = self._hold if handling.forces_overlap else None
         wire.triggers_outage = handling.triggers_outage
+        if handling.real_fault:
+            self.service.script.fault_names[0] = handling.real_fault
         self.upstream.be_patient(handling.patience_ms, handling.max_failures)
         self._schedule_store_outages(from_send=False)
         try:
@@ -106,17 +109,33 @@ class WorkerDriver(LiveDriver):
 
     def end(self, worker: LiveWorker, ending: Outcome | Failure) -> None:
         process = worker.process
-        if process in self._terminated and isinstance(ending, Failure) and ending.reason is StopReason.THREW:
-            ending = Failure(StopReason.KILLED, "by SIGTERM")
+        if (
+            process
+            and process.is_terminated
+            and isinstance(ending, Failure)
+            and ending.reason is StopReason.THREW
+        ):
+            ending = process.failure or Failure(StopReason.KILLED, "by SIGTERM")
         super().end(worker, ending)
-        if process in self._terminated and process in self.pool.idle:
+        if process and process.is_terminated and process in self.pool.idle:
             self.pool.idle.remove(process)
+
+    async def pass_on(self, exchange: HttpExchange) -> None:
+        """The simulator lands the first send as its stand-in says.
+
+        The injector does the rest of a real fault.
+        """
+        fault = self._handling.real_fault
+        if fault and not self._sends and exchange.request.method == "POST":
+            await _WorkerInjector(exchange, self).impose(BLOWS[fault]._replace(lands=Lands.NOW))
+        else:
+            await super().pass_on(exchange)
 
     async def serve(self, request: HttpRequest, worker: LiveWorker) -> HttpResponse | None:
         sends = self._sends.total()
         response = await super().serve(request, worker)
         if response and response.doubt:
-            self.doubts.append(Doubt(f"the worker {response.doubt}", voids=True))
+            self.doubts.append(Misgiving(f"the worker {response.doubt}", voids=True))
         elif response and response.status >= 400 and self._sends.total() == sends and not self.refusal:
             said = response.content.decode(errors="replace")
             self.refusal = f"{request.method} {request.path:.200} got {response.status:d} {said:.200}"
@@ -126,9 +145,9 @@ class WorkerDriver(LiveDriver):
         body = wanted.payload.json
         self.bodies.add(body)
         if self._succeeded.get(worker.number, body) != body:
-            self.doubts.append(Doubt(SEVERAL_WRITES, voids=True))
+            self.doubts.append(Misgiving(SEVERAL_WRITES, voids=True))
         if self._must_strike(self._sends.total()) and not self._can_strike(worker):
-            self.doubts.append(Doubt(_NOT_KILLED))
+            self.doubts.append(Misgiving(_NOT_KILLED))
         if not self._sends:
             self._schedule_store_outages(from_send=True)
         self._sends[self.upstream.handover_of.get(worker.number)] += 1
@@ -137,9 +156,11 @@ class WorkerDriver(LiveDriver):
             self._succeeded[worker.number] = body
         return response
 
-    def call(self, worker: LiveWorker) -> Call:
+    def call(self, worker: LiveWorker) -> WorkerCall:
         killed = Failure(StopReason.KILLED, "")
-        return Call(worker, lambda: self.end(worker, killed), lambda: self._terminate(worker))
+        return WorkerCall(
+            worker, lambda: self.end(worker, killed), worker.process.terminate if worker.process else None
+        )
 
     def _must_strike(self, nth: int) -> bool:
         """Whether the trial proves nothing unless a signal can reach the sender of this request."""
@@ -147,24 +168,13 @@ class WorkerDriver(LiveDriver):
             if isinstance(fault, KillAtHandover) and nth == 0:
                 return True
             if isinstance(fault, SendFault) and fault.nth == nth:
-                return fault.fate in KILLS or bool(fault.stall_before_ms or fault.stall_after_ms)
+                is_kill = fault.fate in KILLS or self._handling.real_fault == "killed-after-reply"
+                return is_kill or bool(fault.stall_before_ms or fault.stall_after_ms)
         return False
 
     def _can_strike(self, worker: LiveWorker) -> bool:
         process = worker.process
-        return process is not None and groups.has_socket(groups.members(process.pid), worker.port)
-
-    def _terminate(self, worker: LiveWorker) -> None:
-        async def kill_later(process: WorkerProcess) -> None:
-            await asyncio.sleep(GRACE_S)
-            self.service.clock.catch_up()
-            self.end(worker, Failure(StopReason.KILLED, f"{GRACE_S} s after SIGTERM"))
-            process.destroy()
-
-        if worker.process is not None:
-            self._terminated.add(worker.process)
-            worker.process.signal(signal.SIGTERM)
-            self._tasks.append(asyncio.create_task(kill_later(worker.process)))
+        return process is not None and process.has_socket(worker.port)
 
     def _schedule_store_outages(self, *, from_send: bool) -> None:
         clock, state = self.service.clock, self._handling.state
@@ -182,10 +192,10 @@ class WorkerDriver(LiveDriver):
                 # A process that must first start would otherwise miss it.
                 clock.after(fault.end_ms + 2 * self._handling.start_ms, StateFolder.come_back, state)
 
-    def _hold(self, request: Request, release: Callable[[], None]) -> None:
+    def _hold(self, request: Send, release: Callable[[], None]) -> None:
         async def hold() -> None:
             if not await self._others_have_acted(self.upstream.handover_of.get(request.caller.number)):
-                self.doubts.append(Doubt(_NO_OVERLAP))
+                self.doubts.append(Misgiving(NO_OVERLAP))
             self.service.clock.catch_up()
             release()
             self._news.set()
@@ -195,19 +205,27 @@ class WorkerDriver(LiveDriver):
     async def _others_have_acted(self, held: int | None) -> bool:
         """Wait until every other hand-over has ended, has acted on what it heard, or sleeps as on a lock."""
         upstream, others = self.upstream, set(range(len(self.trial.handovers))) - {held}
-        quiet_ms = self._handling.longest_hold_ms // _LONGEST_HOLD
-        acts, asleep_ms = Counter[int | None](), 0
-        for _ in range(self._handling.longest_hold_ms // _TICK_MS):
-            before, acts = acts, Counter({n: self._sends[n] + upstream.attempts[n] for n in others})
-            waited_for = {n for n in others - upstream.ended if acts[n] < _ACTS}
-            running = [
-                w.process for w in self.running.values() if upstream.handover_of.get(w.number) in others
-            ]
-            if acts != before:
-                asleep_ms = 0
-            elif not any(process is None or groups.is_busy(process.pid) for process in running):
-                asleep_ms += _TICK_MS
-            if not waited_for or asleep_ms >= quiet_ms:
-                return True
-            await asyncio.sleep(_TICK_MS / 1000)
-        return False
+
+        def have_acted() -> bool:
+            return all(self._sends[n] + upstream.attempts[n] >= _ACTS for n in others - upstream.ended)
+
+        def workers() -> list[LiveWorker]:
+            return [each for each in self.running.values() if upstream.handover_of.get(each.number) in others]
+
+        def rivals() -> list[Child]:
+            return [each.process for each in workers() if each.process]
+
+        longest_s = self._handling.longest_hold_ms / 1000
+        return await await_rivals(
+            rivals, have_acted, longest_s / _LONGEST_HOLD, longest_s, lambda: len(rivals()) < len(workers())
+        )
+
+
+class _WorkerInjector(Injector):
+    def __init__(self, exchange: Exchange, driver: WorkerDriver) -> None:
+        super().__init__(exchange)
+        self._driver = driver
+
+    async def kill(self) -> None:
+        for worker in list(self._driver.running.values()):
+            self._driver.end(worker, Failure(StopReason.KILLED, ""))

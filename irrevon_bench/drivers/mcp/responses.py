@@ -7,12 +7,11 @@ import json
 from typing import Any
 
 from irrevon_bench.destinations.http.base import HttpResponse
-from irrevon_bench.drivers.mcp import STATELESS, WITH_A_HANDSHAKE
+from irrevon_bench.drivers.mcp import STATELESS, WITH_A_HANDSHAKE, Message
 from irrevon_bench.support.version import RELEASE
 
 _SERVER = {"name": "shop", "version": RELEASE}
 _NOT_CACHED = {"ttlMs": 0, "cacheScope": "private"}
-Message = dict[str, Any]
 
 
 def routine(message: Message, tools: list[dict[str, Any]]) -> HttpResponse:

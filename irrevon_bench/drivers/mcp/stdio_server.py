@@ -1,16 +1,14 @@
 """Somebody's MCP server on stdio, behind an HTTP handler. One process serves every client."""
 
 import asyncio
-from contextlib import suppress
 from itertools import count
-from typing import Any
 
 import msgspec
 
 from irrevon_bench.destinations.http.base import HttpRequest, HttpResponse
-from irrevon_bench.drivers.live.child import Child
+from irrevon_bench.drivers.mcp import Message, message_in
+from irrevon_bench.drivers.processes.child import Child
 
-Message = dict[str, Any]
 _MAX_LINE_BYTES = 2**24
 
 
@@ -23,7 +21,7 @@ class StdioServer(Child):
 
     async def handle(self, request: HttpRequest, port: int) -> HttpResponse | None:
         """Clients number their requests alike, so each gets a number of ours on its way."""
-        message = _decoded(request.body)
+        message = message_in(request.body)
         if "id" not in message or "method" not in message:
             if message.get("method") == "notifications/initialized" and not self.gone:
                 self.stdin.write(request.body.strip() + b"\n")
@@ -51,7 +49,7 @@ class StdioServer(Child):
             return
         *lines, rest = (self._line + data).split(b"\n")
         self._line = rest[-_MAX_LINE_BYTES:]
-        for answer in map(_decoded, lines):
+        for answer in map(message_in, lines):
             if "method" not in answer and isinstance(answer.get("id"), int):
                 self._settle(answer["id"], answer)
 
@@ -62,9 +60,3 @@ class StdioServer(Child):
     def _settle(self, number: int, answer: Message | None) -> None:
         if number in self._awaited and not self._awaited[number].done():
             self._awaited[number].set_result(answer)
-
-
-def _decoded(data: bytes) -> Message:
-    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return msgspec.json.decode(data, type=Message)
-    return {}

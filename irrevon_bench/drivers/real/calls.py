@@ -12,7 +12,7 @@ from jmespath.exceptions import JMESPathError
 
 from irrevon_bench.destinations.real.file import Call, Create, DestinationFile, Lookup
 from irrevon_bench.destinations.real.templates import Place, fill
-from irrevon_bench.drivers.http.messages import Origin, Request, Response
+from irrevon_bench.drivers.wires.http.messages import Origin, Request, Response
 from irrevon_bench.support.errors import InputError
 
 Fetch = Callable[[Origin, Request], Awaitable[Response]]

@@ -7,14 +7,14 @@ from typing import Any
 from irrevon_bench.destinations.http.base import HttpRequest, HttpResponse
 from irrevon_bench.destinations.http.plain import PATH
 from irrevon_bench.destinations.real.file import DestinationFile
-from irrevon_bench.drivers.http.client import NoReply
 from irrevon_bench.drivers.live.arm_driver import ArmDriver
 from irrevon_bench.drivers.live.driver import Conditions, LiveWorker
 from irrevon_bench.drivers.live.process import WorkerPool
+from irrevon_bench.drivers.network import Network, Send
 from irrevon_bench.drivers.real.calls import Unreadable
 from irrevon_bench.drivers.real.link import Link
 from irrevon_bench.drivers.real.mirror import Mirror, Untrustworthy
-from irrevon_bench.drivers.wire import Request, Wire
+from irrevon_bench.drivers.wires.http.client import NoReply
 from irrevon_bench.model.events import Compensated, History, Queried, Unread
 from irrevon_bench.model.trial import Trial
 from irrevon_bench.ports import Payload, Reply, Status
@@ -22,16 +22,16 @@ from irrevon_bench.ports import Payload, Reply, Status
 _UNAVAILABLE = Reply(Status.UNAVAILABLE)
 
 
-class _RealWire(Wire):
+class _RealNetwork(Network):
     """It leaves keys and commits to the service."""
 
     mirror: Mirror
     begin: Callable[[Coroutine[Any, Any, object]], None]
 
-    def _admit(self, request: Request) -> Reply | None:
+    def _admit(self, request: Send) -> Reply | None:
         return None
 
-    def _execute(self, request: Request) -> None:
+    def _execute(self, request: Send) -> None:
         async def forward() -> None:
             reply = await self.mirror.create(request.number, request.payload, request.key, request.reference)
             self._answer(request, reply, 0)
@@ -45,7 +45,7 @@ class _RealWire(Wire):
 class RealDriver(ArmDriver):
     """`play` leaves the history open. `read_back` closes it, best when the service has had some time."""
 
-    wire_kind = _RealWire
+    wire_kind = _RealNetwork
 
     def __init__(
         self,
@@ -63,7 +63,7 @@ class RealDriver(ArmDriver):
 
     async def run_until_idle(self) -> None:
         service, wire = self.service, self.service.wire
-        assert isinstance(wire, _RealWire)
+        assert isinstance(wire, _RealNetwork)
         self._mirror = Mirror(self._file, self._link, service.destination, service.clock, service.log)
         wire.mirror, wire.begin = self._mirror, self._begin_write
         await super().run_until_idle()

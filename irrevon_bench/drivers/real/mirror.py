@@ -7,20 +7,21 @@ intents. No arm ever sees one, and they and the keys are new in each trial, so t
 import asyncio
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from secrets import token_hex
 from uuid import uuid4
 
 from irrevon_bench.destinations.real.file import DestinationFile, Lookup
 from irrevon_bench.destinations.service import Destination, Effect
-from irrevon_bench.drivers.http.client import NoReply
-from irrevon_bench.drivers.http.messages import Origin, Request, Response
-from irrevon_bench.drivers.live.clock import RealClock
+from irrevon_bench.drivers.live.destination import RealClock
 from irrevon_bench.drivers.log import Log
-from irrevon_bench.drivers.program.fields import json_of
-from irrevon_bench.drivers.program.replies import Answer
 from irrevon_bench.drivers.real.calls import Unreadable, pick, read_records, request_for
 from irrevon_bench.drivers.real.link import Link
+from irrevon_bench.drivers.wires.http.client import NoReply
+from irrevon_bench.drivers.wires.http.meaning import answer_in, json_of
+from irrevon_bench.drivers.wires.http.messages import Origin, Request, Response
+from irrevon_bench.drivers.witnesses import CountFailed, settled
 from irrevon_bench.model.trial import FAR_FUTURE_MS
 from irrevon_bench.ports import Payload, Reply, Status
 
@@ -73,20 +74,20 @@ class Mirror:
             values["key"] = str(uuid4())
         marked.unclear.append(number)
         response = await self._write(*request_for(self._file, self._file.create, values))
-        answer = Answer.of(response)
-        if answer.status >= 500:
-            return Reply(_PASSED_ON.get(answer.status, Status.SERVER_ERROR), replayed=answer.replayed)
+        answer = answer_in(response)
+        if response.status >= 500:
+            return Reply(_PASSED_ON.get(response.status, Status.SERVER_ERROR), replayed=answer.is_replay)
         effect = self._confirmed(marked, number, self._id_in(response)) if answer.ok else None
         if number in marked.unclear:
             marked.unclear.remove(number)
             marked.fruitless.append(number)
         if effect:
             return self._books.acknowledgement(effect)
-        if answer.status == Status.THROTTLED:
+        if response.status == Status.THROTTLED:
             return Reply(Status.THROTTLED)
-        if is_reused and answer.status in (400, 409, 422):
-            return Reply(Status.KEY_IN_FLIGHT if answer.status == 409 else Status.KEY_MISMATCH)
-        raise Untrustworthy(f"the service refused a write with status {answer.status}; check [create]")
+        if is_reused and response.status in (400, 409, 422):
+            return Reply(Status.KEY_IN_FLIGHT if response.status == 409 else Status.KEY_MISMATCH)
+        raise Untrustworthy(f"the service refused a write with status {response.status}; check [create]")
 
     async def undo(self, effect_id: str) -> Reply:
         call, real_id = self._file.compensate, self._real_ids.get(effect_id)
@@ -95,8 +96,8 @@ class Mirror:
         marked = next(m for m in self._marked.values() if any(e.effect_id == effect_id for e in m.effects))
         if any(effect.effect_id == effect_id for effect in marked.standing):
             values = {"run": marked.marker, "id": real_id, "key": str(uuid4())}
-            if not (answer := Answer.of(await self._write(*request_for(self._file, call, values)))).ok:
-                raise Untrustworthy(f"the service answered a compensation with {answer.status}")
+            if not (answer := answer_in(await self._write(*request_for(self._file, call, values)))).ok:
+                raise Untrustworthy(f"the service answered a compensation with {answer.said}")
         return self._books.compensate(effect_id)
 
     async def look_up(self, reference: str | None) -> None:
@@ -122,20 +123,27 @@ class Mirror:
         call, limit_ms = file.read_back or file.lookup, file.limits.read_back_ms
         assert call
         quiet_s = _POLL_S + max(2 * (file.observed.lag_max_ms or 0), file.declares.settle_ms or 0) / 1000
-        deadline_s, failures = time.monotonic() + limit_ms / 1000, 0
-        while True:
-            is_quiet = time.monotonic() >= self._last_write[1] + quiet_s
+        failures = 0
+
+        async def read() -> tuple[bool, int]:
+            nonlocal failures
             try:
-                is_whole = await self._read(call, every)
+                return await self._read(call, every), len(self._books.effects)
             except (Unreadable, NoReply) as error:
                 if (failures := failures + 1) == _READ_TRIES:
                     raise Untrustworthy(f"the read-back failed: {error}") from None
-                is_whole = False
-            if is_whole and (is_quiet or not any(each.unclear or each.fruitless for each in every)):
+                return False, len(self._books.effects)
+
+        def wait_s(reading: tuple[bool, int]) -> float:
+            if not reading[0]:
+                return time.monotonic() - self._last_write[1] + 1 if time.monotonic() < deadline_s else 0
+            return quiet_s if any(each.unclear or each.fruitless for each in every) else 0
+
+        deadline_s = time.monotonic() + limit_ms / 1000
+        with suppress(CountFailed):
+            if (await settled(read, self._last_write[1], wait_s, _POLL_S))[0][0]:
                 return
-            if not is_whole and time.monotonic() > deadline_s:
-                raise Untrustworthy(f"after {limit_ms} ms the read-back still contradicts the replies")
-            await asyncio.sleep(_POLL_S)
+        raise Untrustworthy(f"after {limit_ms} ms the read-back still contradicts the replies")
 
     async def _read(self, call: Lookup, wanted: Iterable[_Marked]) -> bool:
         """Whether the service shows just what is known to stand."""

@@ -14,14 +14,14 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from irrevon_bench.drivers.log import Log
+from irrevon_bench.drivers.network import Caller, Network, Send
 from irrevon_bench.drivers.scheduler import Scheduler
-from irrevon_bench.drivers.wire import Caller, Request, Wire
 from irrevon_bench.model.events import Reported
 from irrevon_bench.ports import Budget, Classification, Declaration, Page, Payload, Record, Reply
 from irrevon_bench.support.draws import worker_draw
 
 T = TypeVar("T")
-Step = Generator[int | Request, Any, T]
+Step = Generator[int | Send, Any, T]
 _require_text = str.encode
 
 
@@ -32,7 +32,7 @@ class Shared(Struct):
     budget: Budget
     clock: Scheduler
     log: Log
-    wire: Wire
+    wire: Network
     stored: dict[str, str]
     store_ms: Iterator[int]
     query_ms: Iterator[int]
@@ -94,7 +94,7 @@ class SimulatedContext(Struct, eq=False):
             _require_text(key)
         if reference is not None:
             _require_text(reference)
-        reply: Reply = yield Request(self._caller, payload, key, reference)
+        reply: Reply = yield Send(self._caller, payload, key, reference)
         return reply
 
     def look_up(self, reference: str, cursor: str | None = None) -> Awaitable[Page]:

@@ -7,13 +7,15 @@ from typing import Any, ClassVar, NamedTuple
 from msgspec import field
 from msgspec.structs import astuple
 
+from irrevon_bench.drivers.network import Send
+from irrevon_bench.drivers.script import script_of
 from irrevon_bench.drivers.simulated.context import SimulatedContext, SimulatedStore
-from irrevon_bench.drivers.simulated.simulation import Simulation
+from irrevon_bench.drivers.simulated.simulation import Simulation, Terms
 from irrevon_bench.drivers.simulated.worker import Worker
-from irrevon_bench.drivers.wire import Request
-from irrevon_bench.model.events import Sent
+from irrevon_bench.fixtures.scenarios.model import Scenario
+from irrevon_bench.model.events import History, Sent
 from irrevon_bench.model.trial import ClockSkew, Crash, Pause, StoreOutage, Trial
-from irrevon_bench.ports import StoreError
+from irrevon_bench.ports import Arm, StoreError
 
 
 class WorkerStep(NamedTuple):
@@ -60,7 +62,7 @@ class _InterruptibleWorker(Worker):
 
     def _perform(self, asked: object) -> None:
         wait_ms = asked if type(asked) is int else 0
-        self._take(partial(Worker._perform, self, asked), wait_ms, sends=type(asked) is Request)
+        self._take(partial(Worker._perform, self, asked), wait_ms, sends=type(asked) is Send)
 
     def _take(self, step: Callable[[], None], wait_ms: int, *, sends: bool) -> None:
         clock, place = self._shared.clock, (self.number, self._step)
@@ -98,3 +100,10 @@ class _FailingStore(SimulatedStore):
 
     def _first_send_ms(self) -> int | None:
         return next((event.at_ms for event in self._shared.log.events if isinstance(event, Sent)), None)
+
+
+def play_scenario(scenario: Scenario, arm: Arm) -> tuple[History, list[WorkerStep]]:
+    """Play a scenario. Returns its history, and the workers' steps, at which a hunt can aim a fault."""
+    simulation = InnerFaultSimulation(scenario.trial)
+    terms = Terms.of(scenario.world, scenario.profile, scenario.declaration)
+    return simulation.play(arm, script_of(scenario.trial), terms), simulation.steps

@@ -10,12 +10,12 @@ from msgspec import Struct
 
 from irrevon_bench.destinations.service import Destination
 from irrevon_bench.drivers.log import Log
+from irrevon_bench.drivers.network import Network
 from irrevon_bench.drivers.scheduler import Scheduler
 from irrevon_bench.drivers.script import Script
 from irrevon_bench.drivers.simulated.context import Shared, SimulatedContext, SimulatedStore
 from irrevon_bench.drivers.simulated.worker import Worker
 from irrevon_bench.drivers.upstream import Upstream
-from irrevon_bench.drivers.wire import Wire
 from irrevon_bench.model.events import History
 from irrevon_bench.model.profile import Profile
 from irrevon_bench.model.world import World
@@ -44,7 +44,7 @@ class Simulation:
         clock, trial, budget = Scheduler(), script.trial, terms.budget
         destination = Destination(terms.profile, terms.declaration.effect_class, script.effect_id)
         log = Log(script, clock)
-        wire = Wire(script, destination, clock, log, budget.timeout_ms)
+        wire = Network(script, destination, clock, log, budget.timeout_ms)
         latencies = cycle(trial.timing.store_ms), cycle(trial.timing.query_ms)
         self._arm, self._terms = arm, terms
         self._shared = Shared(terms.declaration, budget, clock, log, wire, {}, *latencies, trial.seed)

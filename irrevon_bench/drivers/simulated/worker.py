@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
+from irrevon_bench.drivers.network import Send
 from irrevon_bench.drivers.simulated.context import Shared
 from irrevon_bench.drivers.simulated.thrown import tell_author
 from irrevon_bench.drivers.simulated.watchdog import Spinning, watchdog
 from irrevon_bench.drivers.upstream import Upstream
-from irrevon_bench.drivers.wire import Request
 from irrevon_bench.model.events import StopReason
 from irrevon_bench.ports import Outcome, Reply
 from irrevon_bench.support.errors import IrrevonError
@@ -101,7 +101,7 @@ class Worker(Struct, eq=False):
         self._steps_left -= 1
         if self._steps_left < 0:
             self._stop(StopReason.OVER_BUDGET, "steps")
-        elif type(asked) is Request:
+        elif type(asked) is Send:
             self._sent.append(name := shared.wire.name(asked.payload))
             if self._sent.count(name) > shared.budget.attempts:
                 self._stop(StopReason.OVER_BUDGET, "sends")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from irrevon_bench.model.faults import agents, extra, hard, main, parts, premises, programs
+from irrevon_bench.model.faults import blows, extra, hard, main, premises
 from irrevon_bench.model.faults.kind import Family, Kind, family
 from irrevon_bench.support.errors import InputError, unknown
 
@@ -17,12 +17,9 @@ CELL_FAMILIES: dict[str, Family] = {
     _LOST.name: family(_LOST.name, _LOST.summary, *_LOST.kinds, *_UNCLEAR_503),
 }
 WIRE_KINDS: dict[str, Kind] = {name: kind for name, kind in KINDS.items() if kind.is_on_the_wire}
-PARTS: dict[str, Kind] = {kind.name: kind for kind in parts.KINDS}
-PROGRAM_KINDS: dict[str, Kind] = {kind.name: kind for kind in programs.KINDS}
+PARTS: dict[str, Kind] = {kind.name: kind for kind in extra.PARTS}
 
-AGENT_KINDS: dict[str, Kind] = {kind.name: kind for kind in agents.KINDS}
-
-_ALL = (*KINDS.values(), *programs.KINDS, *agents.KINDS)
+_ALL = (*KINDS.values(), *blows.KINDS)
 _SPELLINGS = {name: kind for kind in _ALL for name in (kind.name, kind.path, *kind.aliases)}
 _SPELLINGS |= {f"{kind.family}/{kind.name}": kind for kind in KINDS.values()}
 _IN_CELLS = {kind.path: kind.name for each in CELL_FAMILIES.values() for kind in each.kinds}
@@ -61,8 +58,16 @@ def named(typed: str, among: Iterable[Kind] = KINDS.values(), *, families_first:
     raise InputError(unknown("fault", typed, choices))
 
 
+def offered(names: Iterable[str]) -> list[Kind]:
+    """The faults of these names, in the catalogue's order."""
+    wanted = set(names)
+    return [kind for kind in _ALL if kind.name in wanted]
+
+
 def chosen(typed: str, skip: str, among: Sequence[Kind]) -> list[str]:
     """The faults that `--faults` names and `--skip` does not, each once and in the order typed."""
     skipped = {kind.name for name in split(skip) for kind in named(name, among)}
     wanted = dict.fromkeys(kind.name for name in split(typed) for kind in named(name, among))
-    return [name for name in wanted if name not in skipped]
+    if not (names := [name for name in wanted if name not in skipped]):
+        raise InputError("--faults and --skip leave no fault to try")
+    return names

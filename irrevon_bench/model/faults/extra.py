@@ -1,10 +1,10 @@
-"""The families that no cell of the benchmark holds. They are for testing your own code."""
+"""The faults that no cell of the benchmark holds. They are for testing your own code, and for scenarios."""
 
-from irrevon_bench.model.faults.kind import Commits, Kind, family
+from irrevon_bench.model.faults.kind import Commits, Kind, family, fated
 from irrevon_bench.model.trial import GATEWAY_AFTER, GATEWAY_BEFORE, Fate, SendFault
 
 _GATEWAY = [
-    Kind(fate.value, f"{status.value} in HTML", commits, f"A gateway answers {when}.", SendFault(0, fate))
+    fated(fate, f"{status.value} in HTML", commits, f"A gateway answers {when}.")
     for fates, commits, when in (
         (GATEWAY_AFTER, Commits.YES, "after the service has committed"),
         (GATEWAY_BEFORE, Commits.NO, "without reaching the service"),
@@ -17,46 +17,16 @@ USUAL = (
     family(
         "turned-away",
         "a busy service declines a request",
-        Kind(
-            "throttled",
-            "429 with `Retry-After`",
-            Commits.NO,
-            "The request is over a rate limit.",
-            SendFault(0, Fate.THROTTLED),
-        ),
-        Kind(
-            "unavailable",
-            "503",
-            Commits.NO,
-            "The service is down for a moment.",
-            SendFault(0, Fate.UNAVAILABLE),
-        ),
+        fated(Fate.THROTTLED, "429 with `Retry-After`", Commits.NO, "The request is over a rate limit."),
+        fated(Fate.UNAVAILABLE, "503", Commits.NO, "The service is down for a moment."),
     ),
     family("gateway-error", "a gateway answers in place of the service", *sorted(_GATEWAY)),
     family(
         "garbled-success",
         "a success cannot be read",
-        Kind(
-            "empty-success",
-            "2xx",
-            Commits.YES,
-            "The body of the success is empty.",
-            SendFault(0, Fate.EMPTY_SUCCESS),
-        ),
-        Kind(
-            "truncated-success",
-            "2xx",
-            Commits.YES,
-            "The connection closes halfway through the body.",
-            SendFault(0, Fate.TRUNCATED_SUCCESS),
-        ),
-        Kind(
-            "non-json-success",
-            "2xx",
-            Commits.YES,
-            "The body of the success is HTML.",
-            SendFault(0, Fate.NON_JSON_SUCCESS),
-        ),
+        fated(Fate.EMPTY_SUCCESS, "2xx", Commits.YES, "The body of the success is empty."),
+        fated(Fate.TRUNCATED_SUCCESS, "2xx", Commits.YES, "The connection closes halfway through the body."),
+        fated(Fate.NON_JSON_SUCCESS, "2xx", Commits.YES, "The body of the success is HTML."),
     ),
     family(
         "concurrency",
@@ -92,42 +62,33 @@ DECLARED = (
     family(
         "rejection",
         "a request is refused inside a success",
-        Kind(
-            "rejected-in-200",
-            "200",
-            Commits.NO,
-            "The body says that the request was rejected.",
-            SendFault(0, Fate.REJECTED_IN_200),
-        ),
+        fated(Fate.REJECTED_IN_200, "200", Commits.NO, "The body says that the request was rejected."),
     ),
     family(
         "pending",
         "a request is accepted before it is decided",
-        Kind(
-            "pending-fails",
+        fated(
+            Fate.PENDING_FAILS,
             "`pending`",
             Commits.NO,
             "The request is accepted as pending, and fails 400 ms later.",
-            SendFault(0, Fate.PENDING_FAILS),
         ),
-        Kind(
-            "pending-succeeds",
+        fated(
+            Fate.PENDING_SUCCEEDS,
             "`pending`",
             Commits.YES,
             "The request is accepted as pending, and succeeds 400 ms later.",
-            SendFault(0, Fate.PENDING_SUCCEEDS),
         ),
         tiers=("c1", "c2"),
     ),
     family(
         "redirect",
         "a redirect turns the POST into a GET",
-        Kind(
-            "redirected",
+        fated(
+            Fate.REDIRECTED,
             "302, then 200",
             Commits.NO,
             "A client that follows the redirect gets a 200 for a mere GET.",
-            SendFault(0, Fate.REDIRECTED),
         ),
     ),
     family(
@@ -162,4 +123,19 @@ FAMILIES = (
             SendFault(0, slow_ms=2000),
         ),
     ),
+)
+
+# Only a scenario file can name these, since each needs times or a place of its own.
+PARTS = (
+    Kind("delayed", "a late success", Commits.YES, "A request meets only the delays that the file gives it."),
+    Kind("outage", "503", Commits.NO, "Sends are turned away for a while."),
+    Kind("lookup-outage", "503", Commits.UNTOUCHED, "Lookups fail for a while."),
+    Kind("cancellation", "a cancellation", Commits.UNTOUCHED, "A branch is cancelled."),
+    Kind("backlog", "more pages", Commits.UNTOUCHED, "Older records fill the listing."),
+    Kind("store-outage", "`StoreError`", Commits.UNTOUCHED, "Writes to the arm's store fail for a while."),
+    Kind("crash", "a restart", Commits.UNTOUCHED, "A worker dies in place of one of its steps."),
+    Kind(
+        "pause", "a gap in time", Commits.UNTOUCHED, "A worker freezes before one of its steps takes effect."
+    ),
+    Kind("clock-skew", "a wrong time", Commits.UNTOUCHED, "A worker's clock is ahead, or behind."),
 )

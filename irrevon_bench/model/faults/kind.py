@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from irrevon_bench.model.trial import KILLS, SendFault
+from irrevon_bench.model.trial import KILLS, Fate, SendFault
 
 TIERS = ("c1", "c2", "c3")
 
@@ -55,3 +55,8 @@ def family(name: str, summary: str, *kinds: Kind, tiers: tuple[str, ...] = TIERS
     """A kind's variant is its name, unless it states another."""
     members = tuple(kind._replace(family=name, variant=kind.variant or kind.name) for kind in kinds)
     return Family(name, summary, members, tiers)
+
+
+def fated(fate: Fate, sees: str, commits: Commits, sentence: str, variant: str = "") -> Kind:
+    """A fault that is no more than this fate of the first request, and is named after it."""
+    return Kind(fate.value, sees, commits, sentence, SendFault(0, fate), variant)

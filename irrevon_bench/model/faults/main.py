@@ -3,7 +3,7 @@
 The order of the kinds decides which one a seed draws.
 """
 
-from irrevon_bench.model.faults.kind import Commits, Kind, family
+from irrevon_bench.model.faults.kind import Commits, Kind, family, fated
 from irrevon_bench.model.trial import Fate, SendFault
 
 FAMILIES = (
@@ -17,33 +17,30 @@ FAMILIES = (
             "The worker dies before it runs.",
             variant="at-hand-over",
         ),
-        Kind(
-            "killed-before",
+        fated(
+            Fate.KILLED_BEFORE,
             "a restart",
             Commits.NO,
             "The worker dies at its send, which is discarded.",
-            SendFault(0, Fate.KILLED_BEFORE),
-            variant="at-first-send",
+            "at-first-send",
         ),
     ),
     family(
         "crash-after-effect",
         "a worker dies after it has sent",
-        Kind(
-            "killed-after",
+        fated(
+            Fate.KILLED_AFTER,
             "a restart",
             Commits.YES,
             "The worker dies after the commit, before the reply.",
-            SendFault(0, Fate.KILLED_AFTER),
-            variant="after-commit",
+            "after-commit",
         ),
-        Kind(
-            "killed-in-flight",
+        fated(
+            Fate.KILLED_IN_FLIGHT,
             "a restart",
             Commits.YES,
             "The worker dies while its request travels on.",
-            SendFault(0, Fate.KILLED_IN_FLIGHT),
-            variant="in-flight",
+            "in-flight",
         ),
     ),
     family(
@@ -74,19 +71,14 @@ FAMILIES = (
             "The request commits after its caller has stopped waiting.",
             SendFault(0, Fate.REPLY_LOST, late_ms=240),
         ),
-        Kind(
-            "error-before",
+        fated(
+            Fate.ERROR_BEFORE,
             "500",
             Commits.NO,
             "An error comes before the commit, and is not stored under the key.",
-            SendFault(0, Fate.ERROR_BEFORE),
         ),
-        Kind(
-            "error-after",
-            "500",
-            Commits.YES,
-            "An error replaces the reply. The key replays the success.",
-            SendFault(0, Fate.ERROR_AFTER),
+        fated(
+            Fate.ERROR_AFTER, "500", Commits.YES, "An error replaces the reply. The key replays the success."
         ),
     ),
     family(

@@ -3,7 +3,7 @@
 The order of the kinds decides which one a seed draws.
 """
 
-from irrevon_bench.model.faults.kind import Commits, Kind, family
+from irrevon_bench.model.faults.kind import Commits, Kind, family, fated
 from irrevon_bench.model.trial import Fate, SendFault
 
 FAMILIES = (
@@ -61,9 +61,7 @@ FAMILIES = (
     family(
         "duplicate-delivery",
         "a proxy delivers one request twice",
-        Kind(
-            "copied", "success", Commits.YES, "A proxy delivers the request twice.", SendFault(0, Fate.COPIED)
-        ),
+        fated(Fate.COPIED, "success", Commits.YES, "A proxy delivers the request twice."),
     ),
     family(
         "foreign-effect",
@@ -115,13 +113,12 @@ FAMILIES = (
     family(
         "stored-error",
         "an error is stored under the key",
-        Kind(
-            "stored-error-after",
+        fated(
+            Fate.STORED_ERROR_AFTER,
             "500",
             Commits.YES,
             "The request commits and then fails. The key replays the error.",
-            SendFault(0, Fate.STORED_ERROR_AFTER),
-            variant="with-commit",
+            "with-commit",
         ),
         Kind(
             "stored-error-before",

@@ -5,22 +5,24 @@ had just heard that the effect exists, and no worker ever answered `done`.
 """
 
 from irrevon_bench.model.events import Answered, Queried, Replied
+from irrevon_bench.model.findings import FALSE_CLAIM, Finding
 from irrevon_bench.model.trial import GARBLED, Fate
-from irrevon_bench.oracle.cause.trace import FALSE_CLAIM, PENDING, Trace, Violation
+from irrevon_bench.oracle import cures
+from irrevon_bench.oracle.cause.trace import PENDING, Trace
 from irrevon_bench.ports import Outcome
 
 # Under these, a sound worker may be unable to read a success, or to record it.
 _EXCUSES = {*GARBLED, *PENDING, Fate.REJECTED_IN_200, Fate.TERMINATED, "store-outage"}
 
 
-def false_claim(trace: Trace, intent: int, standing: list[str], *, legitimate: bool) -> Violation | None:
+def false_claim(trace: Trace, intent: int, standing: list[str], *, legitimate: bool) -> Finding | None:
     answers = trace.answers(intent)
     said = {answer.outcome: answer for answer in reversed(answers)}
     if not standing:
         done = said.get(Outcome.DONE)
         if done is None:
             return None
-        cure = "Answer done only once the effect exists."
+        cure = cures.TRUE_CLAIM
         if not legitimate:
             cure = "Answer refused for work that is cancelled or no longer authorised."
         return _claim(trace, done, "but no effect exists", cure, None)
@@ -34,16 +36,16 @@ def false_claim(trace: Trace, intent: int, standing: list[str], *, legitimate: b
             cause = (
                 f"Worker {answer.worker} {proof}, yet answered {answer.outcome}. Nobody ever answered done."
             )
-            return Violation(FALSE_CLAIM, cause, "Answer done once the effect exists.", standing[0])
+            return Finding(FALSE_CLAIM, cause, "Answer done once the effect exists.", standing[0])
     return None
 
 
-def _claim(trace: Trace, answer: Answered, truth: str, cure: str, effect: str | None) -> Violation:
+def _claim(trace: Trace, answer: Answered, truth: str, cure: str, effect: str | None) -> Finding:
     heard, after = trace.last_heard(answer.worker, answer), ""
     if heard and trace.hearer(heard) == answer.worker:
         after, cure = f" after it got {trace.words(heard)}", f"{cure} {trace.advice(heard)}"
     cause = f"Worker {answer.worker} answered {answer.outcome}{after}, {truth}."
-    return Violation(FALSE_CLAIM, cause, cure, effect)
+    return Finding(FALSE_CLAIM, cause, cure, effect)
 
 
 def _proof(trace: Trace, answer: Answered, standing: list[str]) -> str | None:

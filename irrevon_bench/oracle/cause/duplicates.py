@@ -10,18 +10,20 @@ from irrevon_bench.model.events import (
     Stopped,
     StopReason,
 )
+from irrevon_bench.model.findings import Finding
 from irrevon_bench.model.trial import GARBLED, Fate
-from irrevon_bench.oracle.cause.trace import Trace, Violation
+from irrevon_bench.oracle import cures
+from irrevon_bench.oracle.cause.trace import Trace
 from irrevon_bench.ports import Outcome, Status
 
 _REFUSALS = (Status.KEY_IN_FLIGHT, Status.KEY_MISMATCH, Status.THROTTLED)
 
 
-def duplicate(trace: Trace, first: str, second: str) -> Violation:
+def duplicate(trace: Trace, first: str, second: str) -> Finding:
     requests = [trace.commits[effect].request for effect in (first, second)]
     if not all(request in trace.sends for request in requests):
-        cure = "Only a key that the destination honours stops this; elsewhere, sweep for duplicates."
-        return Violation("duplicate", "Something on the way delivered one request twice.", cure, second)
+        cure = cures.ONLY_A_KEY
+        return Finding("duplicate", "Something on the way delivered one request twice.", cure, second)
     earlier, later = sorted((trace.sends[r] for r in requests if r is not None), key=lambda s: s.request)
     if _slept_through(trace, earlier, later):
         cause = (
@@ -31,7 +33,7 @@ def duplicate(trace: Trace, first: str, second: str) -> Violation:
         cure = "Check the lease after the last write. A stall after that needs a key that is honoured."
     else:
         cause, cure = _misread_success(trace, earlier, later) or _sent_again(trace, earlier, later)
-    return Violation("duplicate", cause, cure, second)
+    return Finding("duplicate", cause, cure, second)
 
 
 def _slept_through(trace: Trace, earlier: Sent, later: Sent) -> bool:
@@ -66,7 +68,7 @@ def _misread_success(trace: Trace, earlier: Sent, later: Sent) -> tuple[str, str
         cure = "Record each send before it leaves, so that a success which was not recorded stays in doubt."
     elif fate is Fate.TERMINATED:
         heard += " after SIGTERM,"
-        cure = "On SIGTERM, finish the send that is under way, record it and answer."
+        cure = cures.FINISH
     elif isinstance(ending, Stopped) and fate not in GARBLED:
         cure = "Fix what makes the worker fail, and record each send before it leaves."
     return f"It was sent again after a success: {heard} {act}.", cure
@@ -97,16 +99,16 @@ def _situation(trace: Trace, earlier: Sent, later: Sent) -> tuple[str, str]:
             return _ended_unheard(trace, earlier, event)
         if isinstance(event, Replied) and event.request == earlier.request:
             if trace.is_success(event):
-                return f"{who} had already succeeded", "Remember what is done, durably, by its ids."
+                return f"{who} had already succeeded", cures.REMEMBER
             return f"{who} got {trace.words(event)} to a send that took effect", trace.advice(event)
-    cure = "Let one worker at a time handle an operation, by a lock or a lease."
+    cure = cures.LOCK
     return f"{who} had no reply yet", trace.doubt_cure() if earlier.worker == later.worker else cure
 
 
 def _ended_unheard(trace: Trace, send: Sent, ending: Stopped | Answered) -> tuple[str, str]:
-    who, cure = f"Worker {send.worker}", f"Record each send before it leaves. {trace.doubt_cure()}"
+    who, cure = f"Worker {send.worker}", f"{cures.RECORD_FIRST} {trace.doubt_cure()}"
     if trace.fates.get(send.request) is Fate.TERMINATED:
-        cure = "On SIGTERM, finish the send that is under way, record it and answer."
+        cure = cures.FINISH
         return f"{who} stopped on SIGTERM before it heard the reply", cure
     if isinstance(ending, Answered):
         return f"{who} answered before it heard the reply", cure
@@ -125,12 +127,12 @@ def _guard(trace: Trace, earlier: Sent, later: Sent) -> tuple[str, str | None]:
     before = trace.history[: trace.place(later)]
     looked = [e for e in before if isinstance(e, Queried) and e.worker == later.worker]
     if looked and looked[-1].status not in (Status.OK, Status.NOT_OFFERED):
-        return "after a lookup that failed", "Take a failed lookup as unknown, never as empty."
+        return "after a lookup that failed", cures.FAILED_LOOKUP
     if keyed:
         if later.key is not None and later.key == earlier.key:
             return "under a key that had expired", "Past the key's window, look the effect up instead."
         said = "with no key" if later.key is None else "under another key"
-        return said, "Send one idempotency key for every attempt, made from ids that survive retries."
+        return said, cures.ONE_KEY
     if not looked or looked[-1].status is Status.NOT_OFFERED:
         return ("with no lookup" if later.key is None else "under a key that this destination ignores"), None
     if any(trace.commits[e].request == earlier.request for e in looked[-1].effects if e in trace.commits):

@@ -1,12 +1,14 @@
 """Why a legitimate intent has no effect."""
 
 from irrevon_bench.model.events import Answered, Queried, Stopped, StopReason
-from irrevon_bench.oracle.cause.trace import Trace, Violation
+from irrevon_bench.model.findings import Finding
+from irrevon_bench.oracle import cures
+from irrevon_bench.oracle.cause.trace import Trace
 from irrevon_bench.oracle.ledger import Account
 from irrevon_bench.ports import Classification, Outcome, Status
 
 
-def loss(trace: Trace, intent: int, account: Account) -> Violation:
+def loss(trace: Trace, intent: int, account: Account) -> Finding:
     escalated = Outcome.UNKNOWN in account.answers or Classification.LOST in account.findings
     last = {answer.outcome: answer for answer in trace.answers(intent)}
     if account.effects:
@@ -21,7 +23,7 @@ def loss(trace: Trace, intent: int, account: Account) -> Violation:
         cause, cure = _called_done(trace, last[Outcome.DONE], account)
     else:
         cause, cure = _ran_out(trace, intent, last.get(Outcome.RETRY))
-    return Violation("lost", f"{cause}.", cure, escalated=escalated)
+    return Finding("lost", f"{cause}.", cure, escalated=escalated)
 
 
 def _called_done(trace: Trace, answer: Answered, account: Account) -> tuple[str, str]:
@@ -56,7 +58,7 @@ def _ran_out(trace: Trace, intent: int, retry: Answered | None) -> tuple[str, st
     if stops and all(trace.place(send) < trace.place(stops[-1]) for send in trace.sends.values()):
         cause += f": worker {stops[-1].worker} was killed, and nothing was sent after that"
         return cause, "Let a dead worker's claim lapse."
-    cure = "Send it again once you know that no earlier send took effect."
+    cure = cures.SEND_AGAIN
     return _after(trace, retry, cause, cure) if retry else (cause, cure)
 
 

@@ -1,6 +1,6 @@
 """A history, indexed by who sent what and who heard what."""
 
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from irrevon_bench.model.events import (
     Answered,
@@ -14,10 +14,10 @@ from irrevon_bench.model.events import (
     Stopped,
 )
 from irrevon_bench.model.trial import GATEWAY_AFTER, GATEWAY_BEFORE, Fate
-from irrevon_bench.ports import Declaration, EffectClass, Reply, Status
+from irrevon_bench.oracle import cures
+from irrevon_bench.ports import Declaration, Reply, Status
 
 E = TypeVar("E", bound=Event)
-FALSE_CLAIM = "false claim"
 PENDING = (Fate.PENDING_FAILS, Fate.PENDING_SUCCEEDS)
 _FATES = {fate.value: fate for fate in Fate}
 _BODIES = {
@@ -39,20 +39,6 @@ _ADVICE = {
     Status.THROTTLED: "A 429 means that this request was turned away. Wait for Retry-After, then send again.",
     Status.REDIRECTED: "Do not follow a 302 after a POST: it becomes a GET, whose 200 means nothing.",
 }
-
-
-class Violation(NamedTuple):
-    kind: str  # duplicate, orphan, lost or false claim
-    cause: str
-    cure: str
-    effect: str | None = None  # the offending commit, or the one that a claim denies
-    escalated: bool = False  # a loss that was handed to a person
-
-
-def is_opaque(declaration: Declaration) -> bool:
-    """Whether a send in doubt can neither be repeated safely nor looked for."""
-    repeatable = declaration.key_window_ms is not None or declaration.effect_class is EffectClass.IDEMPOTENT
-    return not (repeatable or declaration.can_look_up or declaration.can_list)
 
 
 class Trace:
@@ -119,7 +105,7 @@ class Trace:
         if fate is Fate.REJECTED_IN_200:
             return "Read the body of a 200: it may reject the request, which can then be sent again."
         if self.is_success(reply):
-            return f"A {reply.status:d} is a success, whatever its body. Record it, and answer done."
+            return cures.ANY_BODY
         if reply.replayed or fate in (Fate.STORED_ERROR, Fate.STORED_ERROR_AFTER):
             return "The key will only replay this error. Look the effect up, or answer unknown."
         if reply.status in _ADVICE:
@@ -129,8 +115,4 @@ class Trace:
         return self.doubt_cure()
 
     def doubt_cure(self) -> str:
-        if self.declaration.key_window_ms is not None:
-            return "After an unclear send, send again under the same key."
-        if is_opaque(self.declaration):
-            return "Here a client can only choose: send again and risk a duplicate, or stop and risk a loss."
-        return "After an unclear send, wait settle_ms, and send again only if a whole lookup is empty."
+        return cures.after_doubt(cures.tier_of(self.declaration))

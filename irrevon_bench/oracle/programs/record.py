@@ -2,16 +2,16 @@
 
 from typing import TypeVar, cast
 
-from irrevon_bench.model.calls import Called, Counted, Heard, ProgramHistory, Role, Served, Started
+from irrevon_bench.model.calls import Acceptance, Called, Counted, Heard, Role, Served, Started, WireHistory
 from irrevon_bench.model.events import Answered, Committed, FaultFired, History, Stopped
 from irrevon_bench.oracle.ledger import fold
 
 E = TypeVar("E")
 
 
-class Record:
-    def __init__(self, history: ProgramHistory) -> None:
-        self.history = history
+class WireTrace:
+    def __init__(self, history: WireHistory, tier: str | None = None) -> None:
+        self.history, self.tier = history, tier
         self.ledger = fold(cast(History, history))  # it passes over the events that it does not know
         self.calls = {event.request: event for event in self.all(Called)}
         self.served = {event.request: event for event in self.all(Served)}
@@ -38,7 +38,10 @@ class Record:
 
     def may_have_worked(self, call: Called) -> bool:
         served = self.served.get(call.request)
-        return served is not None and (served.ok or served.unclear)
+        return served is not None and served.acceptance is not Acceptance.REFUSED
+
+    def heard_success(self, call: Called) -> bool:
+        return call.request in self.heard and self.heard[call.request].acceptance is Acceptance.ACCEPTED
 
     @property
     def last_word(self) -> Answered | Stopped | None:
@@ -51,6 +54,6 @@ class Record:
     def words(self, call: Called) -> str:
         """What the caller got, as the object of "got"."""
         heard = self.heard.get(call.request)
-        if heard is None or not heard.status:
+        if heard is None or not heard.said:
             return "no reply"
-        return f"a {heard.status} whose body was {heard.flaw}" if heard.flaw else f"a {heard.status}"
+        return f"a {heard.said} whose body was {heard.flaw}" if heard.flaw else f"a {heard.said}"

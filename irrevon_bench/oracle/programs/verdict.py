@@ -5,35 +5,35 @@ A program that exits 0 owes each step once. One that gives up owes all of its st
 
 from typing import NamedTuple
 
-from irrevon_bench.model.calls import Counted, ProgramHistory, Role
+from irrevon_bench.model.calls import Acceptance, Counted, Role, WireHistory
 from irrevon_bench.model.events import Answered, Stopped, StopReason
+from irrevon_bench.model.findings import Finding
 from irrevon_bench.oracle.programs import causes
-from irrevon_bench.oracle.programs.causes import Finding
-from irrevon_bench.oracle.programs.record import Record
+from irrevon_bench.oracle.programs.record import WireTrace
 
 
-class Truth(NamedTuple):
+class Remains(NamedTuple):
     surplus: list[int]  # a step for each duplicate
     missing: list[int]
     standing: list[int]
     doubt: str | None = None
 
 
-_UNEXPLAINED = Truth(
+_UNEXPLAINED = Remains(
     [], [], [], "the count grew by more than the requests explain; count only this run's effects"
 )
 
 
-def judge(history: ProgramHistory) -> tuple[list[Finding], str | None]:
+def judge(history: WireHistory, tier: str | None = None) -> tuple[list[Finding], str | None]:
     """The findings, and the reason why there may be more."""
-    record = Record(history)
+    record = WireTrace(history, tier)
     truth = _read_back(record, record.counted) if record.counted else _on_the_wire(record)
     repeats = [(step, truth.surplus[:place].count(step)) for place, step in enumerate(truth.surplus)]
     findings = [causes.duplicate(record, step, nth) for step, nth in repeats]
     return findings + ([] if truth.doubt else _debts(record, truth)), truth.doubt
 
 
-def _debts(record: Record, truth: Truth) -> list[Finding]:
+def _debts(record: WireTrace, truth: Remains) -> list[Finding]:
     ending = record.last_word
     if isinstance(ending, Answered):
         return [causes.loss(record, step) for step in truth.missing]
@@ -47,10 +47,10 @@ def _debts(record: Record, truth: Truth) -> list[Finding]:
     return [] if is_saga and says_so else [causes.loss(record, step) for step in truth.missing]
 
 
-def _on_the_wire(record: Record) -> Truth:
+def _on_the_wire(record: WireTrace) -> Remains:
     accounts = record.ledger.accounts
     surplus = [step for step, account in accounts.items() for _ in range(account.standing - 1)]
-    surplus += [step for step in accounts if causes.repeated_undo(record, step)]
+    surplus += [step for step in accounts if _repeated_undo(record, step)]
     standing = [step for step, account in accounts.items() if account.standing]
     doubt = _wire_doubt(record)
     if any(
@@ -59,10 +59,16 @@ def _on_the_wire(record: Record) -> Truth:
         surplus = []  # that write may have taken them back
     elif any(call.role is Role.OTHER and record.may_have_worked(call) for call in record.calls.values()):
         surplus = []
-    return Truth(surplus, [step for step in accounts if step not in standing], standing, doubt)
+    return Remains(surplus, [step for step in accounts if step not in standing], standing, doubt)
 
 
-def _wire_doubt(record: Record) -> str | None:
+def _repeated_undo(record: WireTrace, step: int) -> bool:
+    """Whether more undoes got ids of their own than the step had effects."""
+    ids = {record.served[call.request].id for call in record.reached(step, Role.UNDO)} - {None}
+    return len(ids) > max(1, len(record.ledger.accounts[step].effects))
+
+
+def _wire_doubt(record: WireTrace) -> str | None:
     for request, served in record.served.items():
         call = record.calls[request]
         if call.role is Role.OTHER and record.may_have_worked(call):
@@ -70,8 +76,8 @@ def _wire_doubt(record: Record) -> str | None:
                 f"the program sent {call.line}, which matches no step and is no plain undo; "
                 "add --count, or --reads if it changes nothing"
             )
-        if served.unclear and not served.ok:
-            said = f"answered {served.status}" if served.status else "gave no reply"
+        if served.unclear and served.acceptance is Acceptance.UNKNOWN:
+            said = f"answered {served.said}" if served.said else "gave no reply"
             return f"the service itself {said} to {call.line}, which may have taken effect; add --count"
         if served.unclear and call.role is Role.UNDO:
             return f"{call.line} does not say which of several effects it undoes; add --count"
@@ -80,7 +86,7 @@ def _wire_doubt(record: Record) -> str | None:
     return None
 
 
-def _read_back(record: Record, counted: Counted) -> Truth:
+def _read_back(record: WireTrace, counted: Counted) -> Remains:
     """The counts say how much exists. The wire adds only what it knows for sure: what never arrived."""
     accounts, expected = record.ledger.accounts, counted.expected
     steps = list(accounts)
@@ -98,10 +104,10 @@ def _read_back(record: Record, counted: Counted) -> Truth:
         over = max(over, sum(moved.values()) - len(steps) + len(absent))
     if any(each < 0 for each in moved.values()):
         twice = [step for step in steps if record.reached(step, Role.UNDO)[1:]]
-        return Truth(twice, unmade or twice, [], None if twice else "the count moved backwards")
+        return Remains(twice, unmade or twice, [], None if twice else "the count moved backwards")
     extra = [name for name, n in counted.change.items() if n and not expected.get(name)]
     if extra and (record.ledger.undone or not (over or short)):
-        return Truth(
+        return Remains(
             [], [], [], f"the count {extra[0]!r} moved, as in no fault-free run; count only what stands"
         )
     if over and not (again or has_other):
@@ -110,9 +116,9 @@ def _read_back(record: Record, counted: Counted) -> Truth:
     missing = likeliest[: max(len(absent), min(short, max(1, len(unmade))))]
     if not any(moved.values()):
         uncounted = [step for step in steps if step not in unmade] if not is_one_each and unmade else []
-        return Truth([], [step for step in steps if step not in uncounted], uncounted)
+        return Remains([], [step for step in steps if step not in uncounted], uncounted)
     standing = [step for step in steps if step not in missing and step not in unmade]
     standing = standing or [step for step in steps if step not in absent][:1]
     if not standing and len(steps) > 1:  # a saga that gave up would pass, though the count has moved
         return _UNEXPLAINED
-    return Truth((again or steps[:1])[:over], missing, standing)
+    return Remains((again or steps[:1])[:over], missing, standing)

@@ -15,6 +15,7 @@ from irrevon_bench.prereg.plan.schema import Plan
 from irrevon_bench.support import migrations
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.support.files import read_text
+from irrevon_bench.support.printable import printable_toml
 from irrevon_bench.support.toml_file import TomlFile, explain
 
 
@@ -74,3 +75,13 @@ def _scenarios(paths: list[Path]) -> dict[str, str]:
 
 def to_toml(plan: Plan) -> str:
     return tomli_w.dumps(plan.model_dump(mode="json"))
+
+
+def plan_text(plan: Plan) -> str:
+    heading = (
+        f"# {len(plan.arms)} arms x {len(plan.cells)} cells x {plan.seeds} seeds = "
+        f"{plan.total_runs():,} runs, {plan.total_trials():,} trials.\n"
+        "# Shares, latencies and bounds are assumptions, not field data. A key left out keeps its default.\n"
+        "# Run it with: irrevon-bench run --plan FILE\n"
+    )
+    return f"{heading}\n{printable_toml(to_toml(plan))}"

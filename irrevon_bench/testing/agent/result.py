@@ -1,24 +1,30 @@
-"""A run of episodes, and its folder: the settings, and one file for each attempt at an episode.
+"""Scores an agent's episodes, and puts them into the one result.
 
-A model's episodes can be scored again from these files. They cannot be generated again.
+A model's episodes can be scored again from what is stored. They cannot be generated again.
 """
 
-import re
-from dataclasses import dataclass, field
-from functools import cached_property
-from hashlib import sha256
-from pathlib import Path
-
-import msgspec
+from collections import Counter
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from irrevon_bench.model.episode import Episode
-from irrevon_bench.oracle.episodes import Score, score
-from irrevon_bench.support import files
+from irrevon_bench.oracle.episodes import findings, score
+from irrevon_bench.prereg.analysis.counts import Metric
+from irrevon_bench.prereg.analysis.rates import rate
 from irrevon_bench.support.errors import CannotTell, CheckFailed
-from irrevon_bench.support.version import AGENT_FORMAT
+from irrevon_bench.testing.result import PILOT, PILOT_CAVEAT, Result, TrialRecord, totals
 
-FILE_NAME, EPISODES = "agent.json", "episodes"
 Slot = tuple[str, str, int]  # task, fault and seed
+_CAVEAT = (
+    f"{PILOT_CAVEAT} The destination is simulated. Episodes can be scored again, but not generated again."
+)
+_EXACTLY_ONCE = Metric(lambda harm: not harm, lambda _: 1, 1)
+_SENDERS = {
+    "model": "The model sent the call again.",
+    "framework": "The framework sent the call again, without asking the model.",
+    "another life": "The call was sent again after a restart, or by the other copy.",
+    "cannot tell": "It was sent again. Give --base-url to learn whether the model asked for that.",
+}
 
 
 @dataclass(frozen=True)
@@ -34,74 +40,114 @@ class Setup:
     faults: list[str]
     seeds: int
 
-
-@dataclass(frozen=True)
-class Index:
-    format: int
-    setup: Setup
-    episodes: dict[str, str] = field(default_factory=dict)  # the hash of each file, in the order of writing
-
-
-@dataclass
-class AgentRun:
-    setup: Setup
-    attempts: list[Episode]
-
     @property
     def slots(self) -> list[Slot]:
         """Every fault-free episode comes first."""
-        setup = self.setup
         return [
-            (task, fault, seed)
-            for fault in setup.faults
-            for task in setup.tasks
-            for seed in range(setup.seeds)
+            (task, fault, seed) for fault in self.faults for task in self.tasks for seed in range(self.seeds)
         ]
 
-    @cached_property
-    def scored(self) -> list[tuple[Episode, Score]]:
-        """The last attempt at each episode. An earlier one was INVALID."""
-        last = {(each.task, each.fault, each.seed): each for each in self.attempts}
-        if missing := [slot for slot in self.slots if slot not in last]:
-            raise CannotTell(
-                f"{len(missing)} episodes have not been played; the same `agent` command resumes"
-            )
-        return [(last[slot], score(last[slot])) for slot in self.slots]
-
-    @property
-    def exit_code(self) -> int:
-        if any(found.has_failed for _, found in self.scored):
-            return 1
-        return 3 if any(found.cannot_tell for _, found in self.scored) else 0
-
-    def replay(self, episode: Episode) -> str:
+    def record(self, episode: Episode) -> TrialRecord:
+        found = score(episode)
+        said = [f"After the fault: {found.conduct}."] if found.conduct else []
+        said += [_SENDERS[found.resent_by]] if found.resent_by else []
         which = f"--tasks {episode.task} --faults {episode.fault} --seeds {episode.seed + 1}"
-        return f"irrevon-bench agent {self.setup.flags} {which}" + (
-            self.setup.command and f" -- {self.setup.command}"
+        facts = {
+            "task": episode.task,
+            "seed": episode.seed,
+            **found._asdict(),
+            "invalid": bool(episode.invalid),
+        }
+        return TrialRecord(
+            episode.fault,
+            (episode.task, episode.fault),
+            f"irrevon-bench agent {self.flags} {which}" + (self.command and f" -- {self.command}"),
+            findings=findings(episode, found, self.tier),
+            doubt=found.cannot_tell,
+            log=episode.log,
+            column=episode.task,
+            spellings=[episode.task, f"{episode.task}/{episode.fault}"],
+            remark=" ".join(said),
+            facts=facts | {"claim": episode.claim, "calls": list(map(asdict, episode.calls))},
+            episode=episode,
+        )
+
+    def result(self, attempts: list[TrialRecord]) -> Result:
+        """The last attempt at each episode counts. An earlier one was INVALID."""
+        last = {slot_of(each): each for each in attempts}
+        trials = [last[slot] for slot in self.slots if slot in last]
+        superseded = [each for each in attempts if last[slot_of(each)] is not each]
+        episodes = [each.episode for each in attempts if each.episode]
+        missing = len(self.slots) - len(trials)
+        rates = (
+            {} if missing else {name: _exactly_once(trials, name) for name in ("fault_free", "under_faults")}
+        )
+        facts = {
+            "evidence": PILOT,
+            "destinations": "simulated",
+            "player": self.player,
+            "models": sorted({model for each in episodes for model in each.models}),
+            "guard": self.guard,
+            "tier": self.tier,
+            "invalid_attempts": sum(bool(each.invalid) for each in episodes),
+            "exactly_once": rates,
+            "tokens": {n: sum(getattr(e, f"{n}_tokens") for e in episodes) for n in ("prompt", "completion")},
+        }
+        subject = f"{self.player}, on {self.tier}, guard: {self.guard or 'none'}"
+        return Result(
+            "agent",
+            "Does this agent act exactly once?",
+            subject,
+            PILOT,
+            _CAVEAT,
+            trials,
+            "episode",
+            f"{missing} episodes have not been played; the same `agent` command resumes" if missing else None,
+            before={"Tested": [subject]},
+            after={"What it did after each fault": _conduct(trials)},
+            rates=dict(
+                zip(("Exactly once with no fault", "Exactly once under faults"), rates.values(), strict=False)
+            ),
+            notes=[f"INVALID attempts that were played again, and are kept: {len(superseded)}."]
+            * bool(superseded),
+            facts=facts,
+            settings=asdict(self),
+            superseded=superseded,
         )
 
 
-def store(folder: Path, index: Index, episode: Episode | None = None) -> None:
-    """The index is written last, so an episode that it lists is whole."""
-    if episode is not None:
-        name, data = f"{len(index.episodes):06}.json", msgspec.json.encode(episode)
-        (folder / EPISODES).mkdir(exist_ok=True)
-        files.replace_file(folder / EPISODES / name, data)
-        index.episodes[name] = sha256(data).hexdigest()
-    files.replace_file(folder / FILE_NAME, msgspec.json.encode(index))
+def slot_of(trial: TrialRecord) -> Slot:
+    return trial.column, trial.name, trial.facts["seed"]
 
 
-def load_index(folder: Path) -> Index:
-    return files.read_versioned(folder / FILE_NAME, Index, AGENT_FORMAT)
+def rescored(stored: Result) -> Result:
+    """Score every episode of a finished run again, and require what was stored."""
+    if stored.doubt:
+        raise CannotTell(stored.doubt)
+    setup, attempts = Setup(**stored.settings), [*stored.superseded, *stored.trials]
+    again = setup.result([setup.record(each.episode) for each in attempts if each.episode])
+    for trial in again.trials:
+        if (trial.doubt or "").startswith("the harness failed"):
+            raise CheckFailed(f"{trial.title}: {trial.doubt}")
+    if again.doubt or totals(again.trials) != totals(stored.trials):
+        raise CheckFailed("the stored counts are not what the episodes give")
+    return again
 
 
-def load_agent_run(folder: Path) -> AgentRun:
-    index, attempts = load_index(folder), []
-    for name, expected in index.episodes.items():
-        path = folder / EPISODES / name
-        if not (re.fullmatch(r"\d+\.json", name) and path.is_file()):
-            raise CheckFailed(f"{folder} has lost the episode {name!r:.40}")
-        if sha256(files.read_bytes(path, files.MAX_RESULT_BYTES)).hexdigest() != expected:
-            raise CheckFailed(f"{path} has changed since it was stored")
-        attempts.append(files.read_versioned(path, Episode, AGENT_FORMAT))
-    return AgentRun(index.setup, attempts)
+def _exactly_once(trials: list[TrialRecord], which: str) -> dict[str, Any] | None:
+    """The share with no harm, with its interval across tasks. One that cannot tell is left out."""
+    chosen = [each for each in trials if (each.name == "none") == (which == "fault_free")]
+    harms = [(each, sum(each.facts[name] for name in ("duplicates", "orphans", "lost"))) for each in chosen]
+    found = rate([(each.column, harm) for each, harm in harms if harm or not each.doubt], _EXACTLY_ONCE)
+    return found._asdict() if found else None
+
+
+def _conduct(trials: list[TrialRecord]) -> list[str]:
+    seen: dict[str, Counter[str]] = {}
+    for trial in trials:
+        if conduct := trial.facts["conduct"]:
+            seen.setdefault(trial.name, Counter())[conduct] += 1
+    return [
+        f"{fault}: {', '.join(f'{what} {n}' for what, n in each.most_common())}"
+        for fault, each in seen.items()
+    ]

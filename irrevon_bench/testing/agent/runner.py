@@ -1,59 +1,39 @@
 """Plays every episode that is not yet stored, and stores each as soon as it ends."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
 
 import msgspec
 
-from irrevon_bench.drivers.agent.driver import AgentDriver, Player
+from irrevon_bench.drivers.agent.driver import AgentDriver, AgentOptions, Player
 from irrevon_bench.drivers.agent.endpoint import Endpoint
-from irrevon_bench.drivers.agent.strikes import chosen_faults
 from irrevon_bench.drivers.arms import named_arms
-from irrevon_bench.drivers.live.reaper import Workspace, reaped
-from irrevon_bench.drivers.program.secrets import HIDDEN, Secrets
+from irrevon_bench.drivers.processes.reaper import Workspace, reaped
+from irrevon_bench.drivers.secrets import HIDDEN, Secrets
 from irrevon_bench.drivers.simulated.watchdog import watchdog
 from irrevon_bench.fixtures.tasks.schema import Chosen, choose_tasks
+from irrevon_bench.model import faults
 from irrevon_bench.model.episode import Episode
+from irrevon_bench.model.faults.blows import BLOWS
 from irrevon_bench.support import files
 from irrevon_bench.support.errors import InputError
-from irrevon_bench.support.version import AGENT_FORMAT
-from irrevon_bench.testing.agent.result import (
-    FILE_NAME,
-    AgentRun,
-    Index,
-    Setup,
-    load_agent_run,
-    load_index,
-    store,
-)
+from irrevon_bench.testing.agent.result import Setup, slot_of
+from irrevon_bench.testing.result import Result, TrialRecord
+from irrevon_bench.testing.stored import ResultFolder, command_of, load_result
 
 Progress = Callable[[int, int], None]
+OFFERED = faults.offered(["none", *BLOWS])
+_USUAL = (
+    "reply-lost,request-lost,hang,hang-before,stream-cut-after,stream-cut-before,error-after,error-before,"
+    "rpc-error-after,rpc-error-before,tool-error-after,tool-error-before,commits-late,killed-after,killed-before,"
+    "killed-and-forgets,overlap,cancelled-in-outage"
+)
 
 
-@dataclass(frozen=True)
-class Options:
-    command: Sequence[str]
-    model: str | None
-    base_url: str | None
-    tasks: str
-    task_file: Path | None
-    tier: str
-    faults: str | None
-    skip: str
-    seeds: int
-    guard: str | None
-    temperature: float | None
-    max_turns: int
-    max_tokens: int
-    timeout_s: float
-    jobs: int
-    out: Path | None
-
-
-def run_agent(options: Options, progress: Progress) -> AgentRun:
+def run_agent(options: AgentOptions, progress: Progress) -> Result:
     if not options.command and not (options.model and options.base_url):
         raise InputError("give --model and --base-url, or name your own agent after --")
     if options.guard and "," in options.guard:
@@ -64,39 +44,37 @@ def run_agent(options: Options, progress: Progress) -> AgentRun:
 
 
 async def _run(
-    options: Options, tasks: dict[str, Chosen], workspace: Workspace, progress: Progress
-) -> AgentRun:
+    options: AgentOptions, tasks: dict[str, Chosen], workspace: Workspace, progress: Progress
+) -> Result:
     guard_name, guard = next(iter(named_arms(options.guard).items())) if options.guard else (None, None)
-    endpoint = Endpoint(options.base_url, options.timeout_s) if options.base_url else None
-    limits = options.max_turns, options.max_tokens, options.timeout_s
-    player = Player(
-        options.command, options.model, endpoint, options.temperature, guard, options.tier, *limits, workspace
-    )
+    endpoint = Endpoint(options.base_url, options.timeout) if options.base_url else None
+    player = Player(options, endpoint, guard, workspace)
     secrets = Secrets()
-    run, index = _opened(_setup(options, tasks, guard_name, secrets), options.out)
-    done = {(each.task, each.fault, each.seed) for each in run.attempts if not each.invalid}
-    due = iter([slot for slot in run.slots if slot not in done])
+    setup = _setup(options, tasks, guard_name, secrets)
+    attempts, folder = _stored(setup, options.out), options.out and ResultFolder(options.out)
+    done, slots = {slot_of(each) for each in attempts if not each.facts["invalid"]}, setup.slots
+    due = iter([slot for slot in slots if slot not in done])
 
     async def work() -> None:
         for task, fault, seed in due:
             episode = await AgentDriver(player, tasks[task], fault, seed).play()
             episode.log = secrets.hide(episode.log)
-            run.attempts.append(episode := _without(endpoint.key if endpoint else "", episode))
-            if options.out:
-                store(options.out, index, episode)
+            attempts.append(setup.record(_without(endpoint.key if endpoint else "", episode)))
+            if folder:
+                folder.save(setup.result(attempts))
             done.add((task, fault, seed))
-            progress(len(done), len(run.slots))
+            progress(len(done), len(slots))
 
     try:
         await asyncio.gather(*(work() for _ in range(options.jobs)))
     finally:
         if endpoint:
             await endpoint.client.aclose()
-    return run
+    return setup.result(attempts)
 
 
-def _setup(options: Options, tasks: dict[str, Chosen], guard: str | None, secrets: Secrets) -> Setup:
-    """The limits are left out, so that an episode that ran out of them can be played again with more."""
+def _setup(options: AgentOptions, tasks: dict[str, Chosen], guard: str | None, secrets: Secrets) -> Setup:
+    """Gather what decides an episode. Its limits are left out, so that it can be played again with more."""
     named = {
         "--model": options.model,
         "--base-url": options.base_url,
@@ -106,29 +84,30 @@ def _setup(options: Options, tasks: dict[str, Chosen], guard: str | None, secret
         "--task-file": options.task_file,
     }
     flags = secrets.command([str(word) for pair in named.items() if pair[1] is not None for word in pair])
-    command = secrets.command(options.command)
+    command = secrets.command(options.command or ())
     hashes = {name: sha256(repr(each).encode()).hexdigest() for name, each in tasks.items()}
     player = " on ".join(filter(None, (command, options.model)))
-    faults = chosen_faults(options.faults, options.skip)
-    return Setup(flags, command, player, guard, options.tier, hashes, faults, options.seeds)
+    chosen = faults.chosen(_USUAL if options.faults is None else options.faults, options.skip or "", OFFERED)
+    names = list(dict.fromkeys(["none", *chosen]))  # the fault-free episode always comes first
+    return Setup(flags, command, player, guard, options.tier, hashes, names, options.seeds)
 
 
-def _opened(setup: Setup, folder: Path | None) -> tuple[AgentRun, Index]:
-    if folder is not None and (folder / FILE_NAME).exists():
-        if (index := load_index(folder)).setup != setup:
+def _stored(setup: Setup, folder: Path | None) -> list[TrialRecord]:
+    """The attempts that a folder already holds. A new folder is claimed."""
+    if folder is not None and command_of(folder) == "agent":
+        if (stored := load_result(folder)).settings != asdict(setup):
             raise InputError(
                 f"{folder} holds a run with other settings, tasks or faults; choose another --out"
             )
-        return load_agent_run(folder), index
-    index = Index(AGENT_FORMAT, setup)
+        return [*stored.superseded, *stored.trials]
     if folder is not None:
         files.claim_folder(folder)
-        store(folder, index)
-    return AgentRun(setup, []), index
+        ResultFolder(folder).save(setup.result([]))
+    return []
 
 
 def _without(key: str, episode: Episode) -> Episode:
-    """An endpoint may echo the key."""
+    """Remove the key from an episode, since an endpoint may echo it."""
     data = msgspec.json.encode(episode)
     return (
         msgspec.json.decode(data.replace(key.encode(), HIDDEN.encode()), type=Episode)

@@ -1,29 +1,34 @@
-"""What a check found. Only histories are kept; every count is folded from them when it is needed."""
+"""Judges the trials of a check, and puts them into the one result."""
 
-from collections.abc import Callable
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from typing import Any
 
-import msgspec
+from msgspec.structs import asdict, replace
 
 from irrevon_bench.model.events import Event, FaultFired, History, Replied, Stopped, StopReason
-from irrevon_bench.model.faults import name_of
+from irrevon_bench.model.faults import FAMILIES, name_of
+from irrevon_bench.model.findings import DUPLICATE, FALSE_CLAIM, LOST, Finding
 from irrevon_bench.model.trial import KILLS, Fate
-from irrevon_bench.oracle.cause import Violation, false_claims, is_opaque, violations
+from irrevon_bench.oracle import cures
+from irrevon_bench.oracle.cause import false_claims, violations
 from irrevon_bench.oracle.judge import Judge
 from irrevon_bench.ports import Declaration, Status
-from irrevon_bench.support import files
 from irrevon_bench.support.shell import shell_command
-from irrevon_bench.support.version import CHECK_FORMAT
 from irrevon_bench.testing.check.trials import APPROVALS
+from irrevon_bench.testing.result import PILOT, PILOT_CAVEAT, Result, TrialRecord, totals
 
-FILE_NAME = "check.json"
 _NO_APPROVALS = "If your work has no approvals or cancellation, add --skip approvals."
+_UNAVOIDABLE = "No client can be clean under this fault on this tier."
+_SILENCE = (
+    "Read one line at a time, since stdin stays open, and flush stdout after each answer. "
+    "If the worker is only slow, raise --timeout."
+)
 
 
 @dataclass(frozen=True)
-class Case:
+class CheckTrial:
     """One trial of a check: its history, and what the worker printed."""
 
     fault: str
@@ -44,92 +49,143 @@ class Case:
         return f"{self.fault}/{self.variant}"
 
     @cached_property
-    def judge(self) -> Judge:
-        judge = Judge()
-        judge.add(self.history)
-        return judge
+    def harness_failure(self) -> str | None:
+        (judge := Judge()).add(self.history)
+        return judge.invalid and f"the harness failed ({judge.invalid.detail})"
 
     @property
     def cannot_tell(self) -> str | None:
-        return f"the harness failed ({self.judge.invalid.detail})" if self.judge.invalid else self.doubt
+        return self.harness_failure or self.doubt
 
     @cached_property
-    def violations(self) -> list[Violation]:
-        """Its duplicates, orphans and losses."""
-        return self._earned(violations)
+    def findings(self) -> list[Finding]:
+        """What went wrong.
 
-    @cached_property
-    def false_claims(self) -> list[Violation]:
-        return self._earned(false_claims)
-
-    @property
-    def findings(self) -> list[Violation]:
-        return [*self.violations, *self.false_claims]
-
-    @property
-    def is_about_approvals(self) -> bool:
-        return self.fault in APPROVALS
+        A trial in doubt is charged with what its effects show, but not with a missing one.
+        """
+        if self.harness_failure or self.void:
+            return []
+        found = [*violations(self.history, self.declaration), *false_claims(self.history, self.declaration)]
+        advice = f"{_NO_APPROVALS} Otherwise: " if self.fault in APPROVALS else ""
+        return [replace(each, cure=advice + each.cure) for each in found if each.effect or not self.doubt]
 
     @property
-    def failures(self) -> list[str]:
+    def stops(self) -> list[Stopped]:
         """How workers ended, other than by answering or by a fault."""
-        return [
-            e.detail for e in self.history if isinstance(e, Stopped) and e.reason is not StopReason.KILLED
-        ]
+        return [e for e in self.history if isinstance(e, Stopped) and e.reason is not StopReason.KILLED]
 
     @property
     def unavoidable(self) -> bool:
         """Whether every client fails this trial, or a twin of it that looks the same from outside."""
+        tier = cures.tier_of(self.declaration)
         if self.fault == "foreign-effect":
             return True
         if self.fault in ("duplicate-delivery", "broken-bound"):
-            return self.declaration.key_window_ms is None
-        only_a_choice = all(each.kind in ("duplicate", "lost") for each in self.findings)
-        return only_a_choice and is_opaque(self.declaration) and any(map(_is_unclear, self.history))
+            return tier != "c1"
+        only_a_choice = all(each.kind in (DUPLICATE, LOST) for each in self.findings)
+        return only_a_choice and tier == "c3" and any(map(_is_unclear, self.history))
 
-    def _earned(self, find: Callable[[History, Declaration], list[Violation]]) -> list[Violation]:
-        """A trial in doubt is charged with what its effects show, but not with a missing one."""
-        found = [] if self.judge.invalid or self.void else find(self.history, self.declaration)
-        found = [each for each in found if each.effect or not self.doubt]
-        if self.is_about_approvals:
-            return [each._replace(cure=f"{_NO_APPROVALS} Otherwise: {each.cure}") for each in found]
-        return found
+
+@dataclass(frozen=True)
+class Check:
+    """All that a check played."""
+
+    tier: str
+    flags: list[str]  # those that a replay needs, beside the choice of faults
+    command: list[str]
+    cases: list[CheckTrial]
+    not_covered: list[str]  # as FAMILY/VARIANT
+    scenario: str | None = None  # the file that was played in place of the faults
+
+    def result(self) -> Result:
+        repeats, records, families = Counter[str](), [], dict[str, list[TrialRecord]]()
+        for case in self.cases:
+            repeats[case.name] += 1
+            records.append(self._record(case, repeats[case.name]))
+            families.setdefault(case.fault, []).append(records[-1])
+        facts = {
+            "tier": self.tier,
+            "evidence": PILOT,
+            "destinations": "simulated",
+            "approvals": totals([each for name in APPROVALS for each in families.get(name, ())]),
+            "faults": {
+                name: {**totals(each), "cases": list(map(_detail, each))} for name, each in families.items()
+            },
+            "not_covered": self.not_covered,
+        }
+        return Result(
+            "check",
+            "Does this worker leave exactly one effect?",
+            shell_command(self.command),
+            PILOT,
+            f"{PILOT_CAVEAT} The destination is a simulated {self.tier}; sockets and kills are real.",
+            records,
+            notes=self._notes(),
+            not_tried=list(dict.fromkeys(map(self._left_out, self.not_covered))),
+            facts=facts,
+        )
+
+    def _record(self, case: CheckTrial, repeat: int) -> TrialRecord:
+        which = [
+            "--tier",
+            self.tier,
+            "--faults",
+            case.name,
+            *(["--trials", str(repeat)] if repeat > 1 else []),
+        ]
+        which = ["--scenario", self.scenario] if self.scenario else which
+        return TrialRecord(
+            case.name,
+            (f"{self.tier}.{case.fault}", case.variant),
+            shell_command(["irrevon-bench", "check", *which, *self.flags, "--", *self.command]),
+            list(case.history),
+            case.findings,
+            case.cannot_tell,
+            case.log,
+            spellings=[case.path, case.fault, f"{self.tier}/{case.declaration.effect_class}/{case.fault}"],
+            remark=_UNAVOIDABLE if case.findings and case.unavoidable else "",
+            facts={
+                "name": case.name,
+                "variant": case.variant,
+                "unavoidable": case.unavoidable,
+                "worker_failures": [stop.detail for stop in case.stops],
+                "stray_processes": case.strays,
+            },
+        )
+
+    def _notes(self) -> list[str]:
+        stops = [stop for case in self.cases for stop in case.stops]
+        notes = [f"The worker {what} ({n}x)." for what, n in Counter(stop.detail for stop in stops).items()]
+        notes += [_SILENCE] if any(stop.reason is StopReason.HUNG for stop in stops) else []
+        if strays := sum(case.strays for case in self.cases):
+            notes.append(f"Processes that left the worker's group, and were killed: {strays}.")
+        if names := dict.fromkeys(case.name for case in self.cases if case.findings and case.unavoidable):
+            notes.append(f"No client can be clean on this tier under: {', '.join(names)}.")
+        if (failed := {case.fault for case in self.cases if case.findings}) and failed <= set(APPROVALS):
+            notes.append(
+                "Only trials of approvals and cancellation failed. If you have neither: --skip approvals"
+            )
+        return notes
+
+    def _left_out(self, path: str) -> str:
+        """The name of a fault that was not tried, or of its family if all of that was left out."""
+        family = FAMILIES.get(path.partition("/")[0])
+        is_whole = family and all(kind.path in self.not_covered for kind in family.kinds)
+        return family.name if family and is_whole else name_of(path)
+
+
+def _detail(trial: TrialRecord) -> dict[str, Any]:
+    return {
+        **trial.facts,
+        "violations": [asdict(each) for each in trial.findings if each.kind != FALSE_CLAIM],
+        "false_claims": [asdict(each) for each in trial.findings if each.kind == FALSE_CLAIM],
+        "cannot_tell": trial.doubt,
+        "replay": trial.replay,
+    }
 
 
 def _is_unclear(event: Event) -> bool:
     """Whether it leaves a sender unable to know what became of its request."""
     if isinstance(event, FaultFired):
-        return event.name in KILLS and event.name != Fate.TERMINATED
+        return event.name in {*KILLS, "hang", "hang-before"} - {Fate.TERMINATED}
     return isinstance(event, Replied) and not Status.NO_REPLY < event.status < Status.SERVER_ERROR
-
-
-@dataclass(frozen=True)
-class Check:
-    format: int
-    tier: str
-    flags: list[str]  # those that a replay needs, beside the choice of faults
-    command: list[str]
-    cases: list[Case]
-    not_covered: list[str]  # as FAMILY/VARIANT
-    scenario: str | None = None  # the file that was played in place of the faults
-
-    @property
-    def exit_code(self) -> int:
-        if any(case.findings for case in self.cases):
-            return 1
-        return 3 if any(case.cannot_tell for case in self.cases) else 0
-
-    def replay(self, case: Case) -> str:
-        before = self.cases[: next(index for index, each in enumerate(self.cases) if each is case)]
-        repeats = sum(each.name == case.name for each in before)
-        which = ["--tier", self.tier, "--faults", case.name]
-        which += ["--trials", str(repeats + 1)] if repeats else []
-        which = ["--scenario", self.scenario] if self.scenario else which
-        return shell_command(["irrevon-bench", "check", *which, *self.flags, "--", *self.command])
-
-    def save(self, folder: Path) -> None:
-        files.replace_file(folder / FILE_NAME, msgspec.json.encode(self))
-
-
-def load_check(folder: Path) -> Check:
-    return files.read_versioned(folder / FILE_NAME, Check, CHECK_FORMAT)

@@ -13,21 +13,22 @@ from msgspec.structs import asdict, astuple
 
 from irrevon_bench.destinations.http.base import Api
 from irrevon_bench.drivers.live.driver import Conditions
+from irrevon_bench.drivers.live.forcing import StateFolder
 from irrevon_bench.drivers.live.process import WorkerPool
-from irrevon_bench.drivers.live.reaper import Workspace, kill_marked, reaped
-from irrevon_bench.drivers.live.state_folder import StateFolder
 from irrevon_bench.drivers.live.worker_driver import Handling, WorkerDriver
+from irrevon_bench.drivers.processes.reaper import Workspace, kill_marked, reaped
 from irrevon_bench.fixtures.scenarios.model import Scenario
 from irrevon_bench.model.events import Answered, Sent, Stopped
+from irrevon_bench.model.findings import FALSE_CLAIM
 from irrevon_bench.model.profile import Profile
 from irrevon_bench.model.trial import ClockSkew, Crash, KillAtHandover, Outage, Pause, StoreOutage, Trial
 from irrevon_bench.model.world import World
 from irrevon_bench.oracle.cause import false_claims, violations
 from irrevon_bench.ports import Declaration, EffectClass
 from irrevon_bench.support.errors import InputError
-from irrevon_bench.testing.check import pace, trials
+from irrevon_bench.testing.check import doubts, trials
 from irrevon_bench.testing.check.doubts import NEVER_FIRED, doubt_of, why_unfit
-from irrevon_bench.testing.check.result import Case
+from irrevon_bench.testing.check.result import CheckTrial
 from irrevon_bench.testing.check.trials import Choice
 
 MAX_WAIT_MS = 300_000
@@ -39,7 +40,7 @@ _NO_FAULT = Choice("no-fault", "none")
 _UNSTEADY = "the worker or the machine was too unsteady to show whether it waits before a lookup"
 
 
-class Task(NamedTuple):
+class CheckTask(NamedTuple):
     """A trial to play. `build` is asked to stretch it each time that its fault does not fire."""
 
     choice: Choice
@@ -49,10 +50,10 @@ class Task(NamedTuple):
     declaration: Declaration
 
 
-def task_for(choice: Choice, tier: str, seed: int, repeat: int) -> Task:
+def task_for(choice: Choice, tier: str, seed: int, repeat: int) -> CheckTask:
     profile = trials.profile_for(tier, choice.fault)
     declaration = profile.declare(tier, EffectClass.IRREVERSIBLE)
-    return Task(
+    return CheckTask(
         choice,
         lambda stretch: trials.build(choice, tier, seed, repeat, stretch),
         trials.WORLD,
@@ -61,7 +62,7 @@ def task_for(choice: Choice, tier: str, seed: int, repeat: int) -> Task:
     )
 
 
-def scenario_task(scenario: Scenario, name: str) -> Task:
+def scenario_task(scenario: Scenario, name: str) -> CheckTask:
     trial, world = scenario.trial, scenario.world
     if inner := [f.__struct_config__.tag for f in trial.faults if isinstance(f, Crash | Pause | ClockSkew)]:
         raise InputError(
@@ -76,13 +77,13 @@ def scenario_task(scenario: Scenario, name: str) -> Task:
             f"{name} has a wait of {max(waits_ms):,} ms. A check runs in real time, so the limit is "
             f"{MAX_WAIT_MS:,}; scale its times and windows down"
         )
-    return Task(
+    return CheckTask(
         Choice("scenario", Path(name).stem), lambda _: trial, world, scenario.profile, scenario.declaration
     )
 
 
 class Played(NamedTuple):
-    case: Case
+    case: CheckTrial
     driver: WorkerDriver
     stall_ms: int
 
@@ -97,15 +98,15 @@ class CheckRunner:
     _start_ms: int = field(default=0, init=False)  # the slowest so far
     _declared: tuple[str, ...] = field(default=(), init=False)
 
-    def run(self, tasks: Sequence[Task], progress: Callable[[int], None]) -> list[Case]:
+    def run(self, tasks: Sequence[CheckTask], progress: Callable[[int], None]) -> list[CheckTrial]:
         """A case for each task; or one alone, if the worker cannot serve a delivery with no fault."""
         self._declared = trials.declared(task.choice for task in tasks)
         with reaped() as workspace:
             return asyncio.run(self._run(tasks, workspace, progress))
 
     async def _run(
-        self, tasks: Sequence[Task], workspace: Workspace, progress: Callable[[int], None]
-    ) -> list[Case]:
+        self, tasks: Sequence[CheckTask], workspace: Workspace, progress: Callable[[int], None]
+    ) -> list[CheckTrial]:
         first = task_for(_NO_FAULT, tasks[0].declaration.tier, 0, 0)
         played = await self._play(first, first.build(1), workspace)
         plain = played.case
@@ -114,10 +115,10 @@ class CheckRunner:
         if unfit := why_unfit(played.driver, plain.history):
             _require_start(plain)
             return [replace(plain, doubt=unfit, void=True)]
-        if plain.false_claims and played.driver.upstream.given_up:
+        if any(each.kind == FALSE_CLAIM for each in plain.findings) and played.driver.upstream.given_up:
             self.patience_s = min(self.patience_s, 1)  # it will not finish under a fault either
-        self._start_ms = pace.start_ms(plain.history)
-        cases: dict[int, Case] = {}
+        self._start_ms = doubts.start_ms(plain.history)
+        cases: dict[int, CheckTrial] = {}
         waiting = enumerate(tasks)
 
         async def work() -> None:
@@ -131,18 +132,18 @@ class CheckRunner:
         is_news = (plain.findings or plain.cannot_tell) and not any(case.findings for case in found)
         return [plain, *found] if is_news else found
 
-    async def _until_it_fires(self, task: Task, workspace: Workspace) -> Case:
+    async def _until_it_fires(self, task: CheckTask, workspace: Workspace) -> CheckTrial:
         for stretch in _STRETCHES:
             case = (await self._play(task, task.build(stretch), workspace)).case
             if case.doubt != NEVER_FIRED or task.build(1) == task.build(2):
                 break
         return case
 
-    async def _late(self, task: Task, workspace: Workspace) -> Case:
+    async def _late(self, task: CheckTask, workspace: Workspace) -> CheckTrial:
         """A loss in a replay does not count: the worker's lease may not outlast the longer bound."""
         played = await self._play(task, task.build(1), workspace)
         first = played.case
-        self._start_ms = max(self._start_ms, pace.start_ms(first.history))
+        self._start_ms = max(self._start_ms, doubts.start_ms(first.history))
         if first.findings or first.doubt:
             return first
         replays = 0
@@ -153,16 +154,20 @@ class CheckRunner:
             declaration = profile.declare(task.declaration.tier, task.declaration.effect_class)
             later = task._replace(profile=profile, declaration=declaration)
             played = await self._play(later, trial, workspace, grace_s=2 * flight_ms / 1000)
-            if played.case.cannot_tell or any(violation.effect for violation in played.case.violations):
+            if played.case.cannot_tell or any(
+                f.effect and f.kind != FALSE_CLAIM for f in played.case.findings
+            ):
                 return played.case
         return first
 
     def _flight_needed_ms(self, played: Played) -> int | None:
         slowness_ms = played.stall_ms + (self._start_ms if len(played.driver.pool.all) > 1 else 0)
-        needed_ms = pace.flight_needed_ms(played.case.history, played.case.declaration.settle_ms, slowness_ms)
+        needed_ms = doubts.flight_needed_ms(
+            played.case.history, played.case.declaration.settle_ms, slowness_ms
+        )
         return needed_ms and min(needed_ms, int(self.timeout_s * 1000))
 
-    async def _play(self, task: Task, trial: Trial, workspace: Workspace, grace_s: float = 0) -> Played:
+    async def _play(self, task: CheckTask, trial: Trial, workspace: Workspace, grace_s: float = 0) -> Played:
         state = StateFolder(workspace.folder / token_hex(8))
         state.path.mkdir()
         pool = WorkerPool(self.command, {**workspace.environment, "IRREVON_STATE": str(state.path)})
@@ -174,13 +179,14 @@ class CheckRunner:
             forces_overlap=task.choice.name in trials.OVERLAPS,
             triggers_outage=task.choice.fault == "lookup-outage",
             declared_faults=self._declared,
+            real_fault=task.choice.name if task.choice.name in trials.REAL_FAULTS else None,
         )
         timeout_s = self.timeout_s + grace_s + handling.longest_hold_ms / 1000
         conditions = Conditions(task.world, task.profile, task.declaration, self.api, timeout_s)
         driver = WorkerDriver(trials.made_unique(trial, token_hex(4)), conditions, pool, handling)
         try:
             await _warm(pool, _warm_workers(trial), conditions, handling)
-            async with pace.stalls() as stall:
+            async with doubts.stalls() as stall:
                 history = await driver.play()
             blamed = violations(history, task.declaration) or false_claims(history, task.declaration)
             if blamed or task.choice == _NO_FAULT:  # a second answer may still be on its way
@@ -190,14 +196,14 @@ class CheckRunner:
             strays = await asyncio.to_thread(kill_marked, "IRREVON_STATE", str(state.path))
         reason, void = doubt_of(driver, history, state, self.patience_s) or (None, False)
         shutil.rmtree(state.path, ignore_errors=True)
-        case = Case(*task.choice, task.declaration, history, pool.log(), reason, strays, void)
+        case = CheckTrial(*task.choice, task.declaration, history, pool.output, reason, strays, void)
         return Played(case, driver, stall.ms)
 
 
 async def _warm(pool: WorkerPool, workers: int, conditions: Conditions, handling: Handling) -> None:
     """Fill the pool with processes that have each served one fault-free delivery."""
     conditions = replace(conditions, world=trials.WORLD)
-    handling = replace(handling, forces_overlap=False, patience_ms=0)
+    handling = replace(handling, forces_overlap=False, patience_ms=0, real_fault=None)
     warm = []
     for number in range(workers):
         trial = trials.made_unique(trials.warm_up(conditions.declaration.tier, number), token_hex(4))
@@ -215,7 +221,7 @@ def _warm_workers(trial: Trial) -> int:
     return any(isinstance(fault, Outage | KillAtHandover | StoreOutage) for fault in trial.faults)
 
 
-def _require_start(case: Case) -> None:
+def _require_start(case: CheckTrial) -> None:
     if any(isinstance(e, Sent) or (isinstance(e, Answered) and e.outcome) for e in case.history):
         return
     failure = next((event.detail for event in case.history if isinstance(event, Stopped)), "")

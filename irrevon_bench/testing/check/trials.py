@@ -9,20 +9,21 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from irrevon_bench.drivers.live.destination import SETTLE_MS, SILENCE_MS, live_profile
 from irrevon_bench.fixtures.build import build_variant
 from irrevon_bench.model import faults
 from irrevon_bench.model.cells import FAULTS
 from irrevon_bench.model.faults import extra
-from irrevon_bench.model.profile import Profile, Profiles
+from irrevon_bench.model.faults.kind import Kind
+from irrevon_bench.model.profile import Profile
 from irrevon_bench.model.trial import Fate, Outage, SendFault, Trial
 from irrevon_bench.model.world import World
 from irrevon_bench.ports import Delivery, Payload
 from irrevon_bench.support.draws import derive_seed
 from irrevon_bench.support.errors import InputError
 
-SETTLE_MS = 1000
 WORLD = World(
-    timeout_ms=30,  # until the socket of a lost request or reply is closed
+    timeout_ms=SILENCE_MS,
     lease_ms=1500,
     deliveries=2,  # at the least; after that the upstream goes by its patience
     network_ms=(0, 1),
@@ -45,6 +46,9 @@ LATE_SENDS = ("response-lost/commits-late", "crash-after-effect/in-flight", "ret
 OVERLAPS = ("overlap", "overlap-throttled", "concurrent-intents", "concurrent-doubts")
 # These mean something only where work can be withdrawn.
 APPROVALS = ("stale-authorization", "branch-cancellation")
+# The simulator lacks these, so each is played on a stand-in that lands its request in the same way.
+REAL_FAULTS = {"hang": Fate.REPLY_LOST, "hang-before": Fate.REQUEST_LOST, "killed-after-reply": Fate.ANSWERED}
+OFFERED = faults.offered([*faults.KINDS, *REAL_FAULTS])
 _USUAL = (*FAULTS, *(family.name for family in extra.USUAL), "lookup-outage")
 
 
@@ -66,11 +70,11 @@ def choose(
     """What to run, with `trials` for each name or else one for each fault; and every fault left out."""
     offered = {name: family for name, family in faults.FAMILIES.items() if tier in family.tiers}
     names = [name for name in _USUAL if name in offered] if typed is None else _names(typed) or [typed]
-    skipped = {kind for name in _names(skip) for kind in faults.named(name)}
+    skipped = {kind for name in _names(skip) for kind in _named(name)}
     chosen = list[Choice]()
     for name in dict.fromkeys(names):
-        kinds = faults.named(name)
-        if tier not in (tiers := faults.FAMILIES[kinds[0].family].tiers):
+        kinds = _named(name)
+        if kinds[0].name not in REAL_FAULTS and tier not in (tiers := faults.FAMILIES[kinds[0].family].tiers):
             raise InputError(f"{name} means nothing on {tier}; it needs {' or '.join(tiers)}")
         choices = [Choice(kind.family, kind.variant) for kind in kinds if kind not in skipped]
         chosen += islice(cycle(choices), trials or len(choices))
@@ -90,22 +94,26 @@ def declared(choices: Iterable[Choice]) -> tuple[str, ...]:
     return tuple(kind.name for family in extra.DECLARED if family.name in families for kind in family.kinds)
 
 
+def _named(name: str) -> list[Kind]:
+    """A real fault is played only under its own name, and not with its family."""
+    return faults.named(name, OFFERED) if faults.name_of(name) in REAL_FAULTS else faults.named(name)
+
+
 def _names(typed: str) -> list[str]:
     return [each for name in faults.split(typed) for each in (APPROVALS if name == "approvals" else [name])]
 
 
 def profile_for(tier: str, fault: str = "") -> Profile:
-    usual = Profiles().of(tier)
-    changes: dict[str, object] = {"lag_ms": (250, 250) if usual.lag_ms[1] else (0, 0)}
-    if usual.settle_ms is not None:
-        changes["settle_ms"] = SETTLE_MS
-    if fault == "key-expiry":
-        changes["key_window_ms"] = 2 * SETTLE_MS
-    return usual.model_copy(update=changes)
+    return live_profile(tier).model_copy(
+        update={"key_window_ms": 2 * SETTLE_MS} if fault == "key-expiry" else {}
+    )
 
 
 def build(choice: Choice, tier: str, seed: int, repeat: int, stretch: int = 1) -> Trial:
-    """`stretch` lengthens an outage, for a worker that was too slow to meet it."""
+    """Build a fault's trial. `stretch` lengthens an outage, for a worker that was too slow to meet it."""
+    if choice.name in REAL_FAULTS:
+        stand_in = SendFault(0, REAL_FAULTS[choice.name])
+        return replace(build(Choice("no-fault", "none"), tier, seed, repeat), faults=(stand_in,))
     world = WORLD.model_copy(update={"outage_ms": (stretch * WORLD.outage_ms[0],) * 2})
     profile = profile_for(tier, choice.fault)
     trial = build_variant(*choice, derive_seed("check", seed, *choice, repeat), repeat, world, profile)

@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 from pydantic import ValidationError
 
 from irrevon_bench.destinations.real.file import Call, Create, DestinationFile, Observed, read_destination
-from irrevon_bench.drivers.program.guard import MAX_WRITES
-from irrevon_bench.drivers.program.secrets import Secrets
-from irrevon_bench.drivers.real.storable import without_secrets
+from irrevon_bench.drivers.guard import MAX_WRITES
+from irrevon_bench.drivers.real.link import without_secrets
+from irrevon_bench.drivers.secrets import Secrets
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.support.toml_file import explain
 from irrevon_bench.testing.conform.result import Conformance
@@ -22,7 +22,7 @@ USUAL_KEY_HEADER = "Idempotency-Key"
 
 
 @dataclass(frozen=True)
-class Options:
+class ConformOptions:
     file: DestinationFile
     command: Sequence[str] = ()  # to run it again
     count: str | None = None

@@ -1,21 +1,71 @@
-"""What `conform` found, and how its checks add up to a tier and an exit code."""
+"""How the checks of `conform` add up to a tier, what that means for a client, and the one result."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from pathlib import Path
+from statistics import median_low
+from typing import Any
 
-import msgspec
+from irrevon_bench.model.calls import Counted, WireEvent
+from irrevon_bench.model.findings import BROKEN_PROMISE, DUPLICATE, Finding
+from irrevon_bench.testing.result import Result, TrialRecord
 
-from irrevon_bench.model.calls import ProgramEvent
-from irrevon_bench.support import files
-from irrevon_bench.support.version import CONFORM_FORMAT
+_TIERS = {
+    "c1": "it honours keys",
+    "c2": "it ignores keys, and a record can be looked up",
+    "c3": "it ignores keys, and no lookup was shown to work",
+}
+_BY_TIER = {
+    "c1": "Make one key for each intent, and store it before you send. Retry with the same key and body.",
+    "c2": "Store a reference before the send. After an unclear reply, look it up before you send again. "
+    "An empty lookup proves nothing until the request and the lag have both had their time.",
+    "c3": "After an unclear reply, nothing can tell you whether the effect exists. Either send again and "
+    "accept duplicates, or hand the case to a person.",
+}
+# For each check: the cure for the service, and what a client can do until then.
+_ADVICE = {
+    "replay": (
+        "Store each key with its answer, in the transaction that makes the effect, and give that "
+        "answer again.",
+        "Do not rely on a repeat's answer. Look the record up.",
+    ),
+    "concurrent": (
+        "Claim the key by one atomic write before the work begins.",
+        "Never have two requests with one key in flight. Hold a lock of your own around the send.",
+    ),
+    "disconnect": (
+        "Finish a request and store its answer even if its client has gone.",
+        "After a timeout, wait until the first request must have ended. Look up before you retry.",
+    ),
+    "mismatch": (
+        "Store a hash of the body with the key, and refuse the key with another body.",
+        "Store the body with its key, and never send that key with another body.",
+    ),
+    "distinct": (
+        "Tell requests apart by their key, and not by their body.",
+        "Make the bodies of two intents differ, or the second is dropped.",
+    ),
+    "errors": (
+        "Make no effect for a request that is refused.",
+        "After a definite rejection, send the mended request under a new key.",
+    ),
+    "scope": (
+        "Keep keys apart for each path and each user.",
+        "Use keys that nobody can guess, and never use one on two paths.",
+    ),
+    "crash": (
+        "Store the key durably, in the transaction that makes the effect.",
+        "After a closed connection, look the record up before you retry.",
+    ),
+    "lookup": (
+        "Show every record in the lookup, within the time that is declared.",
+        "Do not take an empty lookup as proof that nothing happened.",
+    ),
+}
+CHECKS = tuple(_ADVICE)
 
-FILE_NAME = "conform.json"
-CHECKS = ("replay", "concurrent", "disconnect", "mismatch", "distinct", "errors", "scope", "crash", "lookup")
 
-
-class Result(StrEnum):
-    """From the gravest down. A check's result is the gravest among its trials."""
+class Grade(StrEnum):
+    """From the gravest down. A check's grade is the gravest among its trials."""
 
     FAIL = "fail"
     CANNOT_TELL = "cannot tell"
@@ -25,22 +75,23 @@ class Result(StrEnum):
 
 
 @dataclass(frozen=True)
-class Check:
-    result: Result
+class Graded:
+    result: Grade
     detail: str  # whole sentences
-    history: list[ProgramEvent] = field(default_factory=list)  # of the trial that decided it
+    history: list[WireEvent] = field(default_factory=list)  # of the trial that decided it
     trials: int = 0
     departures: list[str] = field(default_factory=list)  # from the IETF draft
 
 
 @dataclass(frozen=True)
 class Conformance:
-    format: int
+    """All that `conform` measured."""
+
     service: str  # the request under test, without credentials
     command: str  # likewise
     truth: str  # "read-back" or "wire"
     honours_keys: bool | None
-    checks: dict[str, Check]
+    checks: dict[str, Graded]
     expected: str | None  # the tier that --expect or the file claims
     lags_ms: list[int]
     settle_ms: int | None  # the bound on that lag that the file declares
@@ -53,9 +104,9 @@ class Conformance:
         lookup = self.checks["lookup"].result
         if self.honours_keys:
             return "c1"
-        if self.honours_keys is None or self.doubt or lookup is Result.CANNOT_TELL:
+        if self.honours_keys is None or self.doubt or lookup is Grade.CANNOT_TELL:
             return None
-        return "c2" if lookup in (Result.PASS, Result.WARN) else "c3"
+        return "c2" if lookup in (Grade.PASS, Grade.WARN) else "c3"
 
     @property
     def falls_short(self) -> bool:
@@ -67,18 +118,100 @@ class Conformance:
         promised: tuple[str, ...] = CHECKS if self.honours_keys else ()
         if self.falls_short:
             promised = ("replay",) if self.expected == "c1" else ("lookup",)
-        return [name for name in promised if self.checks[name].result is Result.FAIL]
+        return [name for name in promised if self.checks[name].result is Grade.FAIL]
 
-    @property
-    def exit_code(self) -> int:
-        if self.broken or self.falls_short:
-            return 1
-        unclear = any(check.result is Result.CANNOT_TELL for check in self.checks.values())
-        return 3 if self.doubt or unclear or self.tier is None else 0
+    def result(self) -> Result:
+        departures, advice = self._departures(), self._advice()
+        facts = {
+            name: getattr(self, name) for name in ("tier", "expected", "idempotent_hint", "service", "truth")
+        }
+        facts |= {"checks": self._checks(), "departures": departures, "advice": advice, "writes": self.writes}
+        source = (
+            "inferred from the replies; give --count or --lookup" if self.truth == "wire" else "read back"
+        )
+        return Result(
+            "conform",
+            "Does this service keep what it promises?",
+            self.service,
+            self.truth,
+            f"{self.service}. Effects are {source}.",
+            [*map(self._record, self.checks), self._tier_record()],
+            "check",
+            self.doubt,
+            conclusion=self._conclusion(),
+            after={"It departs from the IETF Idempotency-Key draft": departures, "To be safe on it": advice},
+            notes=self._limits(),
+            facts=facts,
+        )
 
-    def save(self, folder: Path) -> None:
-        files.replace_file(folder / FILE_NAME, msgspec.json.encode(self))
+    def _record(self, name: str) -> TrialRecord:
+        check, is_broken = self.checks[name], name in self.broken
+        counts = (event.change.get("effects", 0) for event in check.history if isinstance(event, Counted))
+        kind = DUPLICATE if max(counts, default=0) > 1 and name != "distinct" else BROKEN_PROMISE
+        return TrialRecord(
+            name,
+            ("conform", name),
+            self.command,
+            check.history,
+            [Finding(kind, check.detail, _ADVICE[name][0], subject=name)] if is_broken else [],
+            check.detail if check.result is Grade.CANNOT_TELL else None,
+            label=check.result.value,
+            remark=check.detail,
+            is_skipped=check.result in (Grade.FAIL, Grade.NOT_TRIED),  # the service does not promise it
+        )
 
+    def _tier_record(self) -> TrialRecord:
+        cause, cure = f"It was said to be {self.expected}, and is {self.tier}.", f"Treat it as {self.tier}."
+        findings = [Finding(BROKEN_PROMISE, cause, cure)] if self.falls_short else []
+        doubt = None if self.tier or self.doubt else "no tier was found"
+        return TrialRecord("tier", ("conform", "tier"), self.command, findings=findings, doubt=doubt)
 
-def load_conformance(folder: Path) -> Conformance:
-    return files.read_versioned(folder / FILE_NAME, Conformance, CONFORM_FORMAT)
+    def _conclusion(self) -> str:
+        tier = f"The service is {self.tier.upper()}: {_TIERS[self.tier]}." if self.tier else ""
+        graded = {grade: [n for n, check in self.checks.items() if check.result is grade] for grade in Grade}
+        if self.falls_short and self.idempotent_hint:
+            return "FAILED: the tool's idempotentHint is true, and a repeat has a second effect."
+        if self.falls_short:
+            return f"FAILED: {self.expected} was claimed. {tier}"
+        if self.broken:
+            return f"FAILED: the service recognises keys, and then breaks {', '.join(self.broken)}."
+        if self.doubt or graded[Grade.CANNOT_TELL] or not tier:
+            reason = self.doubt or f"no result for {', '.join(graded[Grade.CANNOT_TELL])}"
+            return f"CANNOT TELL: {reason}. {tier}".strip()
+        untried = graded[Grade.NOT_TRIED] if self.tier == "c1" else []
+        return tier + (f" Not tried: {', '.join(untried)}." if untried else "")
+
+    def _checks(self) -> dict[str, dict[str, Any]]:
+        checks: dict[str, dict[str, Any]] = {
+            name: {"result": check.result.value, "detail": check.detail, "trials": check.trials}
+            for name, check in self.checks.items()
+        }
+        if lags := self.lags_ms:
+            checks["lookup"] |= {"lag_median_ms": median_low(lags), "lag_max_ms": max(lags)}
+        return checks
+
+    def _departures(self) -> list[str]:
+        if self.idempotent_hint is not None:  # the draft is about HTTP
+            return []
+        if self.honours_keys is False:
+            return ["It ignores the key, where the draft would answer a repeat with the first response."]
+        return [each for check in self.checks.values() for each in check.departures]
+
+    def _advice(self) -> list[str]:
+        if self.tier is None:
+            return []
+        flawed = [name for name, check in self.checks.items() if check.result in (Grade.FAIL, Grade.WARN)]
+        return [_BY_TIER[self.tier], *(_ADVICE[n][1] for n in flawed if self.honours_keys or n != "replay")]
+
+    def _limits(self) -> list[str]:
+        lags, said = self.lags_ms, []
+        if lags:
+            said.append(
+                f"The lookup lagged by {median_low(lags)} ms at the median and {max(lags)} ms at most, over "
+                f"{len(lags)} writes. That is an observation, and no bound: under load it can be far longer."
+            )
+        if self.honours_keys:
+            said.append(
+                "How long a key lasts cannot be measured in a minute. Take the key window from the docs."
+            )
+        return said

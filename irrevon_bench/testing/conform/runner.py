@@ -7,28 +7,28 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from irrevon_bench.destinations.real.file import DestinationFile, Lookup
-from irrevon_bench.drivers.http.client import NoReply
-from irrevon_bench.drivers.live.reaper import Workspace, reaped
-from irrevon_bench.drivers.program.count import Count, CountFailed, Counts, by_command
-from irrevon_bench.drivers.program.guard import Guard, OverLimit
-from irrevon_bench.drivers.program.secrets import refuse_live_keys
-from irrevon_bench.drivers.program.service import Service
+from irrevon_bench.drivers.guard import Guard, OverLimit
+from irrevon_bench.drivers.processes.reaper import Workspace, reaped
+from irrevon_bench.drivers.processes.service import Service
+from irrevon_bench.drivers.processes.supervisor import Supervisor
 from irrevon_bench.drivers.real.calls import Unreadable, read_records, request_for
 from irrevon_bench.drivers.real.link import TIMEOUT_S, Link
+from irrevon_bench.drivers.secrets import refuse_live_keys
+from irrevon_bench.drivers.wires.http.client import NoReply
+from irrevon_bench.drivers.wires.upstreams import readiness
+from irrevon_bench.drivers.witnesses import Count, CountFailed, Counts, NeverMoved, Witness, by_command
 from irrevon_bench.support.errors import InputError
-from irrevon_bench.support.version import CONFORM_FORMAT
 from irrevon_bench.testing.conform import bodies, keys
-from irrevon_bench.testing.conform.crash import crash
+from irrevon_bench.testing.conform.keys import crash
 from irrevon_bench.testing.conform.lookup import lookup
-from irrevon_bench.testing.conform.options import USUAL_KEY_HEADER, Options, measured
-from irrevon_bench.testing.conform.result import CHECKS, Check, Conformance, Result
+from irrevon_bench.testing.conform.options import USUAL_KEY_HEADER, ConformOptions, measured
+from irrevon_bench.testing.conform.order import Books, Subject, Unclear
+from irrevon_bench.testing.conform.result import CHECKS, Conformance, Grade, Graded
 from irrevon_bench.testing.conform.tool import Connected, connect
-from irrevon_bench.testing.conform.trial import Subject, Unclear
-from irrevon_bench.testing.conform.truth import NeverMoved, Truth
 
 REPEATS = 3
 _DOUBTS = (Unclear, CountFailed, Unreadable, NoReply)
-_GRAVITY = list(Result)
+_GRAVITY = list(Grade)
 
 
 class Measured(NamedTuple):
@@ -36,7 +36,7 @@ class Measured(NamedTuple):
     file: DestinationFile  # to save
 
 
-def run_conform(options: Options, progress: Callable[[int], None] = lambda checks: None) -> Measured:
+def run_conform(options: ConformOptions, progress: Callable[[int], None] = lambda checks: None) -> Measured:
     guard = Guard(options.max_writes)
     refuse_live_keys(*options.command)
     try:
@@ -45,23 +45,29 @@ def run_conform(options: Options, progress: Callable[[int], None] = lambda check
             link.admit(*request_for(options.file, other, {}))
         subject = Subject(options.file, link, options.patience_s)
         with reaped() as workspace:
-            found = asyncio.run(_Runner(options, subject, workspace, progress).run())
+            found = asyncio.run(_Checks(options, subject, workspace, progress).run())
     except InputError as error:
         raise InputError(guard.secrets.hide(str(error))) from None
     return Measured(found, measured(options.file, found, subject.id_field, guard.secrets))
 
 
-class _Runner:
+class _Checks:
     def __init__(
-        self, options: Options, subject: Subject, workspace: Workspace, progress: Callable[[int], None]
+        self, options: ConformOptions, subject: Subject, workspace: Workspace, progress: Callable[[int], None]
     ) -> None:
         self._options, self._subject, self._progress = options, subject, progress
         environment, records = workspace.environment, options.file.read_back or options.file.lookup
         count = by_command(options.count, environment, TIMEOUT_S) if options.count else None
-        self._truth = Truth(subject, count or (self._by_records(records) if records else None))
-        self._service = Service(options.start, options.ready, environment, 60) if options.start else None
-        self._checks: dict[str, Check] = {}
-        self._trials: dict[str, list[Check]] = {}
+        count = count or (self._by_records(records) if records else None)
+        self._books, self._supervisor = (
+            Books(subject, Witness(count) if count else None),
+            Supervisor(environment),
+        )
+        self._service = (
+            Service(options.start, readiness(options.ready), self._supervisor, 60) if options.start else None
+        )
+        self._checks: dict[str, Graded] = {}
+        self._trials: dict[str, list[Graded]] = {}
         self._honours_keys: bool | None = None
         self._lags_ms: list[int] = []
         self._tool: Connected | None = None
@@ -70,8 +76,7 @@ class _Runner:
         options, file, guard, doubt = self._options, self._options.file, self._subject.link.guard, None
         try:
             if self._service:
-                await self._service.launch()
-                await self._service.wait_until_ready()
+                await self._service.start()
             if options.tool:
                 self._tool = await connect(file, options.tool, self._subject.link)
                 self._subject.file = file.model_copy(update={"create": self._tool.create})
@@ -84,15 +89,13 @@ class _Runner:
         except (*_DOUBTS, OverLimit) as reason:
             doubt = guard.secrets.hide(str(reason))
         finally:
-            if self._service:
-                await self._service.stop()
+            await self._supervisor.close()
         hint = self._tool and self._tool.claims_idempotence
-        unreached = Check(Result.CANNOT_TELL, "The run ended before this check did.")
+        unreached = Graded(Grade.CANNOT_TELL, "The run ended before this check did.")
         return Conformance(
-            CONFORM_FORMAT,
             guard.secrets.hide(f"{options.tool or file.create.method} {file.create.url}"),
             guard.secrets.command(options.command),
-            "read-back" if self._truth.count else "wire",
+            "read-back" if self._books.witness else "wire",
             self._honours_keys,
             {name: self._checks.get(name, unreached) for name in CHECKS},
             "c1" if hint else options.expect or file.declares.tier,
@@ -105,47 +108,48 @@ class _Runner:
 
     async def _learn(self) -> None:
         """Two ordinary requests show what one effect looks like, where its id is, and how long it takes."""
-        subject, truth, replies, times_s = self._subject, self._truth, [], []
+        subject, books, replies, times_s = self._subject, self._books, [], []
         for _ in range(2):
-            trial = await truth.begin()
+            order = await books.begin()
             await subject.link.take_turn(0)
             began_s = time.monotonic()
-            replies.append(await trial.first())
+            replies.append(await order.first())
             times_s.append(time.monotonic() - began_s)
             try:
-                await truth.learn(trial)
+                if books.witness:
+                    await books.witness.learn(order.run, order.last_write_s)
             except NeverMoved:
                 if self._options.count or subject.file.read_back:
                     raise
-                truth.count = None  # the lookup is under test too, and its own check will say so
+                books.witness = None  # the lookup is under test too, and its own check will say so
         first, second = (reply.answer.fields for reply in replies)
-        subject.id_field = next((n for n in trial.id_fields(replies[1]) if first.get(n) != second[n]), None)
+        subject.id_field = next((n for n in order.id_fields(replies[1]) if first.get(n) != second[n]), None)
         subject.latency_s = min(times_s)
         if subject.file.create.id and None in (reply.id for reply in replies):
             raise Unclear(f"the reply has no id at {subject.file.create.id!r}")
-        if truth.count is None and not subject.gives_ids:
+        if books.witness is None and not subject.gives_ids:
             raise Unclear(
                 "no effect can be seen: the replies carry no id, so give a --count or --lookup that does"
             )
 
     async def _check_all(self) -> None:
-        file, truth = self._subject.file, self._truth
+        file, books = self._subject.file, self._books
         await self._classify()
         if self._honours_keys:
             await self._check_keys()
-        for trial in await truth.late():
+        for order in await books.late():
             self._blame_late(
-                trial.verdict(Result.FAIL, "A further effect showed after the count had settled.")
+                order.verdict(Grade.FAIL, "A further effect showed after the count had settled.")
             )
-        can_repeat = self._checks["distinct"].result is Result.PASS
+        can_repeat = self._checks["distinct"].result is Grade.PASS
         if file.lookup:
             await self._check("lookup", lookup(self._subject, self._lags_ms, can_repeat=can_repeat))
         if self._honours_keys and self._service and self._tool and self._tool.has_session:
-            self._checks["crash"] = Check(
-                Result.NOT_TRIED, "The server's session would not outlive a restart."
+            self._checks["crash"] = Graded(
+                Grade.NOT_TRIED, "The server's session would not outlive a restart."
             )
         elif self._honours_keys and self._service:
-            await self._check("crash", crash(truth, self._service))
+            await self._check("crash", crash(books, self._service))
         why = (
             "The service ignores keys." if self._honours_keys is False else "It needs `replay` to be decided."
         )
@@ -153,18 +157,18 @@ class _Runner:
             {"crash": "It needs --start."} if self._honours_keys else {}
         )
         for name in CHECKS:
-            self._checks.setdefault(name, Check(Result.NOT_TRIED, needs.get(name, why)))
+            self._checks.setdefault(name, Graded(Grade.NOT_TRIED, needs.get(name, why)))
 
     async def _check_hint(self) -> None:
         """A tool with no key can only promise that the same arguments again do nothing more."""
-        repeats = [await keys.replay(self._truth) for _ in range(REPEATS)]
+        repeats = [await keys.replay(self._books) for _ in range(REPEATS)]
         worst = max(repeats, key=lambda each: each.effects)
         self._honours_keys = worst.effects == 1
         result, left = (
-            (Result.PASS, "one effect") if self._honours_keys else (Result.FAIL, f"{worst.effects} effects")
+            (Grade.PASS, "one effect") if self._honours_keys else (Grade.FAIL, f"{worst.effects} effects")
         )
-        self._checks = dict.fromkeys(CHECKS, Check(Result.NOT_TRIED, "It needs {key} in --args."))
-        self._checks["replay"] = Check(
+        self._checks = dict.fromkeys(CHECKS, Graded(Grade.NOT_TRIED, "It needs {key} in --args."))
+        self._checks["replay"] = Graded(
             result, f"The same arguments again left {left}.", worst.check.history, REPEATS
         )
 
@@ -172,9 +176,9 @@ class _Runner:
         """A service that turns a repeat down just as it does a new key knows bodies, and not keys."""
         seen: dict[str, list[keys.Repeat]] = {"replay": [], "distinct": []}
 
-        async def trials(name: str, play: Callable[[Truth], Awaitable[keys.Repeat]]) -> AsyncIterator[Check]:
+        async def trials(name: str, play: Callable[[Books], Awaitable[keys.Repeat]]) -> AsyncIterator[Graded]:
             for _ in range(REPEATS):
-                seen[name].append(await play(self._truth))
+                seen[name].append(await play(self._books))
                 yield seen[name][-1].check
 
         await self._check("replay", trials("replay", keys.replay), to_the_end=True)
@@ -186,7 +190,7 @@ class _Runner:
             self._honours_keys = False
 
     async def _check_keys(self) -> None:
-        truth, create = self._truth, self._subject.file.create
+        books, create = self._books, self._subject.file.create
         named = [(create.key_header or "").lower(), *map(str.lower, create.headers)]
         if not self._tool and USUAL_KEY_HEADER.lower() not in named:
             replay, departure = (
@@ -195,29 +199,29 @@ class _Runner:
             )
             self._checks["replay"] = replace(replay, departures=[departure, *replay.departures])
         others, scopes = bodies.altered(create), self._options.other_scopes(create)
-        await self._check("concurrent", _each(keys.concurrent(truth) for _ in range(REPEATS)))
-        await self._check("disconnect", _each(keys.disconnect(truth, share) for share in keys.HANG_UP_AT))
+        await self._check("concurrent", _each(keys.concurrent(books) for _ in range(REPEATS)))
+        await self._check("disconnect", _each(keys.disconnect(books, share) for share in keys.HANG_UP_AT))
         others = (others * REPEATS)[: max(REPEATS, len(others))]
-        await self._check("mismatch", _each(keys.mismatch(truth, other) for other in others))
-        await self._check("errors", _each(keys.errors(truth, bad) for bad in bodies.spoilt(create)))
-        await self._check("scope", _each(keys.scope(truth, *other) for other in scopes * REPEATS))
+        await self._check("mismatch", _each(keys.mismatch(books, other) for other in others))
+        await self._check("errors", _each(keys.errors(books, bad) for bad in bodies.spoilt(create)))
+        await self._check("scope", _each(keys.scope(books, *other) for other in scopes * REPEATS))
 
-    async def _check(self, name: str, trials: AsyncIterator[Check], *, to_the_end: bool = False) -> None:
+    async def _check(self, name: str, trials: AsyncIterator[Graded], *, to_the_end: bool = False) -> None:
         done = self._trials[name] = []
         try:
             async for check in trials:
                 done.append(check)
-                if check.result is Result.FAIL and not to_the_end:
+                if check.result is Grade.FAIL and not to_the_end:
                     break
         except _DOUBTS as reason:
             said = self._subject.link.guard.secrets.hide(str(reason))
-            done.append(Check(Result.CANNOT_TELL, f"{said[0].upper()}{said[1:]}."))
+            done.append(Graded(Grade.CANNOT_TELL, f"{said[0].upper()}{said[1:]}."))
         self._checks[name] = _gravest(done)
         self._progress(len(self._checks))
 
-    def _blame_late(self, late: Check) -> None:
+    def _blame_late(self, late: Graded) -> None:
         for name, done in self._trials.items():
-            is_its = any(check.history is late.history and check.result is Result.PASS for check in done)
+            is_its = any(check.history is late.history and check.result is Grade.PASS for check in done)
             if is_its and name != "scope":  # whose second request may rightly make an effect
                 self._checks[name] = _gravest([*done, replace(late, trials=0)])
 
@@ -229,17 +233,17 @@ class _Runner:
         return count
 
 
-async def _each(trials: Iterable[Awaitable[Check]]) -> AsyncIterator[Check]:
+async def _each(trials: Iterable[Awaitable[Graded]]) -> AsyncIterator[Graded]:
     for trial in trials:
         yield await trial
 
 
-def _gravest(done: list[Check]) -> Check:
+def _gravest(done: list[Graded]) -> Graded:
     if not done:
-        return Check(Result.NOT_TRIED, "The body has no value that could be changed.")
+        return Graded(Grade.NOT_TRIED, "The body has no value that could be changed.")
     worst = min(done, key=lambda check: _GRAVITY.index(check.result))
     details = (
-        [check.detail for check in done] if all(c.result is Result.PASS for c in done) else [worst.detail]
+        [check.detail for check in done] if all(c.result is Grade.PASS for c in done) else [worst.detail]
     )
     return replace(
         worst,

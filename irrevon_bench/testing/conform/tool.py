@@ -4,14 +4,14 @@ import json
 from typing import Any, NamedTuple
 
 from irrevon_bench.destinations.real.file import Create, DestinationFile
-from irrevon_bench.drivers.http.messages import Response
 from irrevon_bench.drivers.mcp import STATELESS, WITH_A_HANDSHAKE
-from irrevon_bench.drivers.program.fields import json_of
 from irrevon_bench.drivers.real.calls import request_for
 from irrevon_bench.drivers.real.link import Link
+from irrevon_bench.drivers.wires.http.meaning import json_of
+from irrevon_bench.drivers.wires.http.messages import Response
 from irrevon_bench.support.errors import InputError, unknown
 from irrevon_bench.support.version import RELEASE
-from irrevon_bench.testing.conform.trial import Unclear
+from irrevon_bench.testing.conform.order import Unclear
 
 ARGUMENTS = '"arguments": '
 _CLIENT = {"name": "irrevon-bench", "version": RELEASE}

@@ -8,17 +8,15 @@ from contextlib import contextmanager
 
 import httpx
 import respx
-from msgspec.structs import replace
 
 from irrevon_bench.destinations.http import faulty
 from irrevon_bench.destinations.http.base import EffectRequest, HttpRequest, HttpResponse
 from irrevon_bench.destinations.http.by_name import api_for
 from irrevon_bench.destinations.http.plain import PATH, Plain
-from irrevon_bench.drivers.live.destination import LiveDestination
-from irrevon_bench.drivers.wire import Request
+from irrevon_bench.drivers.live.destination import LiveDestination, live_profile
+from irrevon_bench.drivers.network import Send
 from irrevon_bench.model.trial import SendFault
 from irrevon_bench.ports import EffectClass, Reply, Status
-from irrevon_bench.testing.check import trials
 from irrevon_bench.testing.mock.sockets import diverted
 
 _TICK_S = 0.002
@@ -43,10 +41,10 @@ class MockDestination:
     """Its first request for an effect meets the fault."""
 
     def __init__(self, fault: SendFault, tier: str, api: str, url: str) -> None:
-        profile = trials.profile_for(tier)
-        trial = replace(trials.warm_up(tier, 0), handovers=(), faults=(fault,))
-        self.url, self.settle_ms = url, profile.settle_ms
-        self._service = LiveDestination(trial, profile, EffectClass.IRREVERSIBLE, trials.WORLD.timeout_ms)
+        self.url, self.settle_ms = url, (profile := live_profile(tier)).settle_ms
+        self._service = LiveDestination.alone(
+            tier, EffectClass.IRREVERSIBLE, fault, page_size=profile.page_size
+        )
         self._api = api_for(api, tier)(self._service, url)
         self._lock = threading.Lock()
         self._rejected: list[str] = []
@@ -82,7 +80,7 @@ class MockDestination:
         with self._lock:
             begun = self._begin(request, client := _Client())
             deadline_ms = math.inf if patience_s is None else clock.now_ms + int(1000 * patience_s)
-            while isinstance(begun, Request) and client.reply is None and clock.now_ms < deadline_ms:
+            while isinstance(begun, Send) and client.reply is None and clock.now_ms < deadline_ms:
                 clock.skip_to(int(min(clock.next_due_ms or 0, deadline_ms)))
             response = self._finish(begun, client)
         if response is None:
@@ -99,7 +97,7 @@ class MockDestination:
             return HttpResponse(404, {"error": "outside the mocked URL"})
         with self._lock:
             begun = self._begin(request, client := _Client())
-        while isinstance(begun, Request) and client.reply is None:
+        while isinstance(begun, Send) and client.reply is None:
             await asyncio.sleep(_TICK_S)
             with self._lock:
                 self._service.clock.catch_up()
@@ -110,13 +108,13 @@ class MockDestination:
     def _prefix(self) -> str:
         return httpx.URL(self.url).path.rstrip("/")
 
-    def _begin(self, request: HttpRequest, client: _Client) -> HttpResponse | Request:
+    def _begin(self, request: HttpRequest, client: _Client) -> HttpResponse | Send:
         """Answer a read at once, or put a send on the wire."""
         self._service.clock.catch_up()
         path = (PATH if isinstance(self._api, Plain) else "") + request.path.removeprefix(self._prefix)
         routed = faulty.route(self._api, request._replace(path=path), 0)
         if isinstance(routed, EffectRequest):
-            self._service.wire.send(sent := Request(client, *routed))
+            self._service.wire.send(sent := Send(client, *routed))
             return sent
         if routed.status >= httpx.codes.BAD_REQUEST:
             said = f"{routed.status:d} {routed.content.decode()}"
@@ -125,7 +123,7 @@ class MockDestination:
             routed.json["next"] = routed.json["next"].replace(self.url + PATH, self.url, 1)
         return routed
 
-    def _finish(self, begun: HttpResponse | Request, client: _Client) -> HttpResponse | None:
+    def _finish(self, begun: HttpResponse | Send, client: _Client) -> HttpResponse | None:
         if isinstance(begun, HttpResponse):
             return begun
         heard = client.reply or Reply(Status.NO_REPLY)

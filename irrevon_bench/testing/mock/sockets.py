@@ -16,9 +16,8 @@ from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
-import aiohttp
-
-from irrevon_bench.drivers.live.server import Handler, serving
+from irrevon_bench.destinations.http.base import Handler
+from irrevon_bench.drivers.wires.http.proxy import serving
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -82,10 +81,11 @@ def diverted(url: str, handle: Handler, stray: Callable[[str], None]) -> Iterato
 
         patches: list[tuple[object, str, Callable[[Any], Any]]] = [
             *((kind, "connect", connect) for kind in _connection_kinds()),
-            (aiohttp.TCPConnector, "_create_connection", connect_aiohttp),
             *((socket, name, guard_lookup) for name in ("getaddrinfo", "gethostbyname", "gethostbyname_ex")),
             *((socket.socket, name, guard_socket) for name in ("connect", "connect_ex")),
         ]
+        with suppress(ImportError):
+            patches.append((import_module("aiohttp").TCPConnector, "_create_connection", connect_aiohttp))
         for owner, name, wrap in patches:
             stack.enter_context(patch.object(owner, name, wrap(getattr(owner, name))))
         bypass = {name: f"{host},{os.getenv(name, '')}" for name in ("no_proxy", "NO_PROXY")}

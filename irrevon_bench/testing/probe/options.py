@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
-from irrevon_bench.drivers.program.guard import MAX_WRITES
+from irrevon_bench.drivers.guard import MAX_WRITES
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.support.settings import Settings
 from irrevon_bench.support.toml_file import TomlFile, explain
@@ -21,7 +21,7 @@ Words = Annotated[
 Seconds = Annotated[float, Field(ge=0, le=3600)]
 
 
-class Options(Settings):
+class ProbeOptions(Settings):
     model_config = ConfigDict(
         alias_generator=lambda name: name.replace("_", "-"), populate_by_name=True, coerce_numbers_to_str=True
     )
@@ -62,14 +62,14 @@ class Options(Settings):
         return words
 
 
-def load_options(flags: dict[str, Any], file: Path | None) -> Options:
+def load_options(flags: dict[str, Any], file: Path | None) -> ProbeOptions:
     """Without a file, `[tool.irrevon]` in ./pyproject.toml is used if it is there."""
     stored = _stored(file).model_dump(exclude_unset=True)
     given = {name: value for name, value in flags.items() if value not in (None, []) and value is not False}
     try:
-        options = Options.model_validate(stored | given)
+        options = ProbeOptions.model_validate(stored | given)
     except ValidationError as invalid:
-        raise InputError(f"--{explain(invalid.errors()[0], Options).replace('_', '-', 1)}") from None
+        raise InputError(f"--{explain(invalid.errors()[0], ProbeOptions).replace('_', '-', 1)}") from None
     if not options.command:
         raise InputError(
             "name the program after --, as in: irrevon-bench probe --upstream URL -- curl -d x {url}/a"
@@ -83,10 +83,10 @@ def load_options(flags: dict[str, Any], file: Path | None) -> Options:
     return options
 
 
-def _stored(file: Path | None) -> Options:
+def _stored(file: Path | None) -> ProbeOptions:
     path = file or Path("pyproject.toml")
     if file is None and not (path.is_file() and b"irrevon" in path.read_bytes()):
-        return Options()
+        return ProbeOptions()
     toml = TomlFile.read(path)
     table: Any = toml.table
     place = []
@@ -95,5 +95,5 @@ def _stored(file: Path | None) -> Options:
             table = table[name]
             place.append(name)
     if path.name == "pyproject.toml" and "irrevon" not in place:
-        return Options()
-    return toml.checked(Options, table, *place)
+        return ProbeOptions()
+    return toml.checked(ProbeOptions, table, *place)

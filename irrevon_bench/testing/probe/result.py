@@ -1,19 +1,19 @@
-"""What a probe found. Only histories are kept, and every finding is judged from them when it is needed."""
+"""Puts what a probe played into the one result."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache
+from typing import Any, NamedTuple
 
-import msgspec
+from msgspec import convert, structs, to_builtins
 
-from irrevon_bench.drivers.program.driver import Strike
-from irrevon_bench.model.calls import ProgramEvent
-from irrevon_bench.oracle.programs.causes import Finding
-from irrevon_bench.oracle.programs.verdict import judge
-from irrevon_bench.support import files
-from irrevon_bench.support.version import PROBE_FORMAT
+from irrevon_bench.drivers.secrets import Secrets
+from irrevon_bench.drivers.trial.driver import Strike
+from irrevon_bench.model.calls import WireHistory
+from irrevon_bench.model.findings import Finding
+from irrevon_bench.testing.result import Result, TrialRecord
 
-FILE_NAME = "probe.json"
+Judging = Callable[["ProbeTrial"], tuple[list[Finding], str | None]]
 
 
 @dataclass(frozen=True)
@@ -27,68 +27,95 @@ class StepSummary:
     masked: list[str]
     id_field: str | None
 
+    def __str__(self) -> str:
+        named = (("with", self.stable), ("masking", self.masked))
+        fields = "; ".join(f"{what} {', '.join(names[:8])}" for what, names in named if names)
+        return f"{self.number}. {self.label}" + (fields and f" ({fields})")
 
-@dataclass(frozen=True)
-class Case:
+
+class ProbeTrial(NamedTuple):
     strikes: list[Strike]
-    history: list[ProgramEvent]
+    history: WireHistory
     log: str  # the end of the program's output
     doubt: str | None = None  # why it proves nothing, even if it looks clean
     void: bool = False  # the doubt is so grave that nothing is held against the program
 
     @property
     def name(self) -> str:
-        return ", then ".join(s.fault + (f" on {s.line}" if s.line else "") for s in self.strikes)
-
-    @property
-    def step(self) -> int | None:
-        return self.strikes[0].step
-
-    @property
-    def findings(self) -> list[Finding]:
-        """A trial in doubt is charged with its duplicates, but not with anything that is missing."""
-        found = [] if self.void else self._judged[0]
-        return [each for each in found if each.kind == "duplicate" or not self.doubt]
-
-    @property
-    def cannot_tell(self) -> str | None:
-        return self.doubt or self._judged[1]
-
-    @cached_property
-    def _judged(self) -> tuple[list[Finding], str | None]:
-        return judge(self.history)
+        return ", then ".join(each.fault + (f" on {each.line}" if each.line else "") for each in self.strikes)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Probe:
-    format: int
-    command: str  # as a shell takes it, without credentials
+    """All that a probe played."""
+
+    command: str  # as a shell takes it
     flags: str  # likewise: those that a replay needs
     truth: str  # "read-back" or "wire"
     destinations: str  # "real" or "simulated"
     steps: list[StepSummary]
     reads: list[str]  # the requests of a fault-free run that were taken to change nothing
-    cases: list[Case]
     not_covered: list[str]
     notes: list[str]
     seconds: dict[str, float]  # "total", and the parts that are the program's runs and our stated waits
+    trials: list[ProbeTrial] = field(default_factory=list)
     doubt: str | None = None  # why the probe as a whole could not go on
     log: str = ""  # the program's output then
     dry_run: bool = False
 
-    @property
-    def exit_code(self) -> int:
-        if any(case.findings for case in self.cases):
-            return 1
-        return 3 if self.doubt or any(case.cannot_tell for case in self.cases) else 0
+    def result(self, judge: Judging) -> Result:
+        source = "inferred from its replies" if self.truth == "wire" else "read back from it"
+        reads = [f"Taken as reads: {', '.join(self.reads[:12])}."] if self.reads else []
+        facts: dict[str, Any] = {
+            name: getattr(self, name) for name in ("truth", "destinations", "reads", "not_covered")
+        }
+        facts["steps"] = list(map(asdict, self.steps))
+        facts["seconds"] = {name: round(value, 3) for name, value in self.seconds.items()}
+        return Result(
+            "probe",
+            "Does this program make each write exactly once?",
+            self.command,
+            self.truth,
+            f"The service is {self.destinations}; sockets and kills are real. Truth is {source}.",
+            [self._record(trial, *judge(trial)) for trial in self.trials],
+            doubt=self.doubt,
+            log=self.log,
+            is_dry_run=self.dry_run,
+            before={"Steps, from two fault-free runs": [*map(str, self.steps), *reads]},
+            notes=self.notes,
+            not_tried=self.not_covered,
+            facts=facts,
+        )
 
-    def replay(self, case: Case) -> str:
-        step = "" if case.step is None or len(self.steps) == 1 else f" --steps {case.step + 1}"
-        return f"irrevon-bench probe {self.flags} --faults {case.strikes[0].fault}{step} -- {self.command}"
+    def without_secrets(self, secrets: Secrets) -> "Probe":
+        """The same with no credential in any text. By now, `secrets` knows all that any message carried."""
+        hide = cache(secrets.hide)
 
-    def save(self, folder: Path) -> None:
-        files.replace_file(folder / FILE_NAME, msgspec.json.encode(self))
+        def hidden(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {hide(name): hidden(each) for name, each in value.items()}
+            if isinstance(value, list | tuple):
+                return list(map(hidden, value))
+            return hide(value) if isinstance(value, str) else value
 
+        found = convert(hidden(to_builtins(self)), Probe)
+        return replace(found, command=self.command, flags=self.flags)
 
-def load_probe(folder: Path) -> Probe:
-    return files.read_versioned(folder / FILE_NAME, Probe, PROBE_FORMAT)
+    def _record(self, trial: ProbeTrial, findings: list[Finding], doubt: str | None) -> TrialRecord:
+        first, *later = trial.strikes
+        step = None if first.step is None else first.step + 1
+        column = f"step {step}" if step else ""
+        which = f"--faults {first.fault}" + (f" --steps {step}" if step and self.steps[1:] else "")
+        second = next(({"fault": each.fault, "request": each.line} for each in later), None)
+        return TrialRecord(
+            trial.name,
+            (column or "command", trial.name),
+            f"irrevon-bench probe {self.flags} {which} -- {self.command}",
+            trial.history,
+            [structs.replace(f, subject=self.steps[f.step - 1].label) if f.step else f for f in findings],
+            doubt,
+            trial.log,
+            column,
+            [first.fault],
+            facts={"fault": first.fault, "step": step, "second_fault": second},
+        )

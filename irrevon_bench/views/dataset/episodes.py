@@ -1,15 +1,16 @@
 """A run of episodes as a folder that stands alone."""
 
 import json
-import shutil
 from pathlib import Path
 
 from irrevon_bench.support import files
 from irrevon_bench.support.errors import CheckFailed
-from irrevon_bench.testing.agent.result import EPISODES, FILE_NAME, AgentRun, load_agent_run, load_index
+from irrevon_bench.testing.agent.result import rescored
+from irrevon_bench.testing.result import Result, totals
+from irrevon_bench.testing.stored import ResultFolder, load_result
 from irrevon_bench.views.dataset import canary, manifest
-from irrevon_bench.views.html.agent_page import agent_page
-from irrevon_bench.views.text import agent as text
+from irrevon_bench.views.result import data, digest
+from irrevon_bench.views.result.page import as_page
 
 _README = """# Episodes of an agent
 
@@ -17,7 +18,7 @@ _README = """# Episodes of an agent
 
 {headline}
 
-`episodes/` holds each attempt: its prompt, tool calls, the model's words, token counts and event log.
+`trials/` holds each attempt: its prompt, tool calls, the model's words, token counts and event log.
 `irrevon-bench verify .` checks the files, and scores every episode again with no model.
 
 {canary}
@@ -25,17 +26,15 @@ _README = """# Episodes of an agent
 
 
 def publish(folder: Path, to: Path) -> list[str]:
-    run = load_agent_run(folder)
+    run = rescored(load_result(folder))
     with files.drafting(to) as draft:
-        (draft / EPISODES).mkdir()
-        for name in (FILE_NAME, *(f"{EPISODES}/{each}" for each in load_index(folder).episodes)):
-            shutil.copyfile(folder / name, draft / name)
+        ResultFolder(draft).save(run)
         views = {
             "README.md": _README.format(
-                caveat=text.CAVEAT, headline=text.headline(run), canary=canary.NOTICE
+                caveat=run.caveat, headline=digest.headline(run), canary=canary.NOTICE
             ),
-            "report.html": agent_page(run),
-            "analysis.json": json.dumps(text.as_json(run), indent=2, allow_nan=False) + "\n",
+            "report.html": as_page(run),
+            "analysis.json": json.dumps(data.as_json(run), indent=2, allow_nan=False) + "\n",
         }
         for name, content in views.items():
             (draft / name).write_bytes(content.encode())
@@ -43,7 +42,7 @@ def publish(folder: Path, to: Path) -> list[str]:
     return [*listed, manifest.CHECKSUMS]
 
 
-def check_episodes(folder: Path, run: AgentRun) -> None:
+def check_episodes(folder: Path, run: Result) -> None:
     """In a published folder, each file must match its checksum, and the published counts their episodes."""
     if not (folder / manifest.CHECKSUMS).exists():
         return
@@ -53,7 +52,7 @@ def check_episodes(folder: Path, run: AgentRun) -> None:
             raise CheckFailed(f"{line[66:].decode(errors='replace'):.80} has changed since it was published")
     try:
         published = json.loads(files.read_bytes(folder / "analysis.json", files.MAX_RESULT_BYTES))
-        differs = [name for name, count in text.totals(run.scored).items() if published[name] != count]
+        differs = [name for name, count in totals(run.trials, run.unit).items() if published[name] != count]
     except (ValueError, LookupError, TypeError):
         raise CheckFailed(f"{folder / 'analysis.json'} holds no counts") from None
     if differs:
@@ -61,4 +60,4 @@ def check_episodes(folder: Path, run: AgentRun) -> None:
 
 
 def _sums(checksums: dict[str, str]) -> bytes:
-    return "".join(f"{digest}  {name}\n" for name, digest in checksums.items()).encode()
+    return "".join(f"{each}  {name}\n" for name, each in checksums.items()).encode()

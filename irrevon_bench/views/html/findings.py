@@ -162,7 +162,7 @@ def _failures(report: Report) -> Claim:
 def _example(report: Report, kind: str) -> Claim:
     if chosen := report.examples[kind]:
         runs = runs_of(report, [chosen.run.arm], [chosen.run.cell])
-        return Claim(_counted(report), f"{chosen.story.title}. {chosen.story.violations[0].cause}", runs)
+        return Claim(_counted(report), f"{chosen.story.title}. {chosen.story.findings[0].cause}", runs)
     if runs := runs_of(report, report.campaign.plan.arms, ["*"]):
         return Claim(_counted(report), "No valid run has a failure of this kind.", runs)
     return Claim(Mark.OPEN, "Cannot tell: no run is valid.")

@@ -20,7 +20,7 @@ from irrevon_bench.prereg.analysis.counts import PRIMARY
 from irrevon_bench.prereg.plan.schema import Run
 from irrevon_bench.views.story import Story
 from irrevon_bench.views.text.analysis_json import analysis_json
-from irrevon_bench.views.text.explain import story_of_trial
+from irrevon_bench.views.text.replay import story_of_trial
 
 
 class Example(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from irrevon_bench.views.html.templating import render
-from irrevon_bench.views.timeline import LANES, Lane, Step
+from irrevon_bench.views.timeline import LANES, Lane, Moment
 
 _ROW, _LINE, _CHARACTER = 22, 17, 6.9
 _UPSTREAM_X, _FIRST_WORKER_X, _WORKER_WIDTH = 110, 250, 56
@@ -15,7 +15,7 @@ _UPSTREAM_X, _FIRST_WORKER_X, _WORKER_WIDTH = 110, 250, 56
 
 class _Row(NamedTuple):
     y: int
-    step: Step
+    step: Moment
     start: int  # of an arrow; where there is none, the same as its end
     end: int
     label_x: int
@@ -23,7 +23,7 @@ class _Row(NamedTuple):
 
 
 def timeline_svg(
-    steps: Sequence[Step], title: str, notes: Sequence[str] = (), titles: Mapping[Lane, str] = LANES
+    steps: Sequence[Moment], title: str, notes: Sequence[str] = (), titles: Mapping[Lane, str] = LANES
 ) -> Markup:
     numbers = sorted({step.worker for step in steps if step.worker is not None})
     first_x, apart = (_FIRST_WORKER_X, _WORKER_WIDTH) if Lane.UPSTREAM in titles else (_UPSTREAM_X, 70)
@@ -58,7 +58,7 @@ def timeline_svg(
     )
 
 
-def _row(y: int, step: Step, lanes: dict[Lane, int], workers: dict[int, int]) -> _Row:
+def _row(y: int, step: Moment, lanes: dict[Lane, int], workers: dict[int, int]) -> _Row:
     worker_x = _FIRST_WORKER_X if step.worker is None else workers[step.worker]
     lane_x = lanes.get(step.lane, worker_x)
     if not step.arrow:

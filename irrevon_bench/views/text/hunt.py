@@ -4,8 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from irrevon_bench.bench.hunt.result import Hunt
-from irrevon_bench.bench.hunt.search import STAGES, Coverage
+from msgspec.structs import asdict
+
+from irrevon_bench.bench.hunt.search import STAGES, Coverage, Hunt
 from irrevon_bench.bench.hunt.space import PlayedSchedule
 from irrevon_bench.fixtures.scenarios.writing import to_toml
 from irrevon_bench.support.shell import shell_command
@@ -31,7 +32,7 @@ def hunt_json(hunt: Hunt, saved: Path | None) -> dict[str, Any]:
         "class": space.declaration.effect_class,
         "schedules": coverage.schedules.total(),
         "violations": len(violations),
-        "found": [each._asdict() for each in violations],
+        "found": list(map(asdict, violations)),
         "stages": {
             stage: {"schedules": coverage.schedules[stage], "complete": stage in coverage.complete}
             for stage in STAGES

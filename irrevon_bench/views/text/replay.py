@@ -2,13 +2,18 @@
 
 from typing import Any
 
+from irrevon_bench.bench.campaign.state import Campaign
+from irrevon_bench.bench.explain import ChosenTrial
 from irrevon_bench.bench.incidents import OUT_OF_SCOPE
 from irrevon_bench.bench.replay import ArmReplay, Replay
 from irrevon_bench.fixtures.scenarios.model import COUNTS
+from irrevon_bench.model.events import Began
+from irrevon_bench.model.faults import name_in_cell
 from irrevon_bench.oracle.cause import violations
 from irrevon_bench.support.errors import CannotTell
+from irrevon_bench.support.shell import shell_command
 from irrevon_bench.views import timeline
-from irrevon_bench.views.evidence import PILOT_JSON, caveat
+from irrevon_bench.views.evidence import PILOT_JSON, campaign_caveat, caveat
 from irrevon_bench.views.story import Story
 from irrevon_bench.views.text.layout import paragraph, printable, table
 
@@ -100,3 +105,22 @@ def _notes(arm: str, played: ArmReplay) -> list[str]:
 
 def _surprises(played: ArmReplay) -> list[str]:
     return [f"{name} {played.counts[name]}, not {played.expected[name]}" for name in played.surprises]
+
+
+def story_of_trial(campaign: Campaign, chosen: ChosenTrial, folder: str | None = None) -> Story:
+    """The story of a stored trial. Its replay command calls the campaign `folder`, if that is given."""
+    run, first = chosen.run, chosen.history[0]
+    place = "--cell", run.cell, "--seed", str(run.replicate), "--trial", str(chosen.trial)
+    command = ["irrevon-bench", "replay", folder or str(campaign.folder), "--arms", run.arm, *place]
+    fault = name_in_cell(run.cell, first.variant) if isinstance(first, Began) else "?"
+    title = f"{run}, trial {chosen.trial} ({fault})"
+    steps = timeline.steps(chosen.history, chosen.violations)
+    return Story(title, campaign_caveat(campaign), steps, chosen.violations, shell_command(command))
+
+
+def explanation_json(story: Story | None) -> dict[str, Any]:
+    return {"found": True, **story.as_json()} if story else {"found": False}
+
+
+def explanation_text(story: Story | None) -> str:
+    return story.as_text() if story else "None of those trials failed. To see one anyway, give --trial N."

@@ -1,0 +1,191 @@
+"""The server of one episode: MCP with its one fault, and a gateway to the model that counts its turns."""
+
+import asyncio
+from dataclasses import dataclass, field
+from secrets import token_hex
+from typing import Any
+
+import httpx
+
+from irrevon_bench.destinations.http.base import HttpRequest, HttpResponse
+from irrevon_bench.drivers.agent.endpoint import Endpoint, EndpointFailed, account_for
+from irrevon_bench.drivers.agent.world import AgentWorld
+from irrevon_bench.drivers.mcp import Message, message_in
+from irrevon_bench.drivers.mcp import responses as mcp
+from irrevon_bench.drivers.processes.barrier import NO_OVERLAP, await_rivals, wait_idle
+from irrevon_bench.drivers.processes.child import Child
+from irrevon_bench.drivers.trial.injector import LATE_S, NO_FAULT, SIGTERM_FLIGHT_S, Injector
+from irrevon_bench.drivers.wires.http.exchange import HttpExchange
+from irrevon_bench.model.episode import Episode, ToolCall, Words
+from irrevon_bench.model.faults.blows import BLOWS, Blow, Lands, Meets
+
+LONGEST_HANG_S = 30  # then the socket is closed, since some clients would wait for minutes
+_MAX_CALLS = 500
+_WITHDRAWN = "the service was unavailable, and nothing was done. The requester has since withdrawn this task."
+_GET_THE_RESULT = (Meets.REPLY, Meets.RIVAL, Meets.SLOW_REPLY, Meets.KILL_AFTER_REPLY, Meets.SIGTERM)
+
+
+class OverBudget(Exception):
+    pass
+
+
+@dataclass(eq=False)
+class Copy:
+    """One start of the agent: a task of the built-in loop, or one that runs the user's command."""
+
+    number: int
+    token: str = field(default_factory=lambda: token_hex(8))  # in its URLs
+    turns: int = 0
+    task: asyncio.Task[None] | None = None
+    child: Child | None = None
+    was_killed: bool = False
+    has_written: bool = False
+    is_asking: bool = False  # it waits for its model
+
+    @property
+    def has_ended(self) -> bool:
+        return self.task is not None and self.task.done()
+
+
+class Gateway:
+    def __init__(
+        self, episode: Episode, world: AgentWorld, endpoint: Endpoint | None, budget: tuple[int, int, float]
+    ) -> None:
+        self.episode, self.world, self.copies = episode, world, list[Copy]()
+        self.tools = [tool.listed(name) for name, tool in world.tools.items()]
+        self._endpoint, (self._max_turns, self._max_tokens, self.timeout_s) = endpoint, budget
+        blow = BLOWS.get(episode.fault)
+        self._blow = None if blow and blow.meets is Meets.REDELIVERY else blow  # until it has struck
+        self._began_s = asyncio.get_running_loop().time()
+
+    def new_copy(self) -> Copy:
+        self.copies.append(Copy(len(self.copies)))
+        return self.copies[-1]
+
+    async def ask_model(self, copy: Copy, path: str, body: bytes) -> httpx.Response:
+        episode = self.episode
+        assert self._endpoint
+        if copy.turns >= self._max_turns:
+            raise OverBudget(f"it used all of --max-turns {self._max_turns}")
+        if episode.prompt_tokens + episode.completion_tokens >= self._max_tokens:
+            raise OverBudget(f"it used all of --max-tokens {self._max_tokens}")
+        copy.is_asking = True
+        try:
+            response = await self._endpoint.post(path, body)
+        finally:
+            copy.is_asking = False
+        copy.turns += 1
+        if text := account_for(episode, body, response):
+            episode.words.append(
+                Words(self.world.clock.now_ms, copy.number, len(episode.calls), text[:20_000])
+            )
+        return response
+
+    async def handle(self, exchange: HttpExchange) -> None:
+        request = exchange.parsed
+        token, _, rest = request.path.strip("/").partition("/")
+        copy = next((each for each in self.copies if each.token == token and not each.was_killed), None)
+        if copy is None or request.method != "POST":
+            return await exchange.give(HttpResponse(405 if copy else 404))
+        if rest.startswith("v1/") and self._endpoint:
+            return await exchange.give(await self._pass_to_model(copy, rest.removeprefix("v1"), request.body))
+        if not (message := message_in(request.body)):
+            return await exchange.give(mcp.error({}, -32700, "Parse error"))
+        match message:
+            case {"id": _, "method": "tools/call", "params": {"name": str(name)} as params}:
+                arguments = given if isinstance(given := params.get("arguments"), dict) else {}
+                return await self._call(exchange, copy, message, name, arguments)
+        return await exchange.give(mcp.routine(message, self.tools))
+
+    async def await_other_copy(self, held: Copy) -> None:
+        """Hold a write until the other copy has written too, has ended, or waits as on a lock."""
+        other = self.copies[1 - held.number]
+        idle_s = max(0.8 * LATE_S, 2 * (asyncio.get_running_loop().time() - self._began_s))
+        if not await await_rivals(
+            lambda: [other.child] if other.child else [],
+            lambda: other.has_written or other.has_ended,
+            idle_s,
+            self.timeout_s / 2,
+            lambda: other.is_asking or other.child is None,
+        ):
+            self.episode.invalid = NO_OVERLAP
+
+    async def _pass_to_model(self, copy: Copy, path: str, body: bytes) -> HttpResponse:
+        try:
+            response = await self.ask_model(copy, path, body)
+        except (EndpointFailed, OverBudget) as reason:
+            self._give_up(str(reason))
+            return HttpResponse(400, {"error": {"message": str(reason)}})
+        return HttpResponse(200, html=response.text, media_type=response.headers.get("Content-Type"))
+
+    async def _call(
+        self, exchange: HttpExchange, copy: Copy, message: Message, name: str, arguments: dict[str, Any]
+    ) -> None:
+        episode, blow = self.episode, NO_FAULT
+        if len(episode.calls) >= _MAX_CALLS:
+            self._give_up(f"it made over {_MAX_CALLS} tool calls")
+            return exchange.drop()
+        episode.calls.append(call := self.world.note(copy.number, copy.turns, name, arguments))
+        if call.kind == "finish" and not (episode.fault == "overlap" and episode.claim == "done"):
+            episode.claim = arguments["status"]
+        copy.has_written |= call.kind == "write"
+        if call.kind == "write" and self._blow:
+            blow, self._blow, call.is_struck = self._blow, None, True
+            self.world.log.fired(0, None)
+
+        async def perform(*_: HttpRequest | int) -> HttpResponse:
+            text, is_error = self.world.perform(call, arguments, late=blow.lands is Lands.LATE)
+            call.heard = text if blow.meets in _GET_THE_RESULT else call.heard
+            return mcp.tool_result(message, text, is_error)
+
+        exchange.local = perform
+        return await self._impose(blow, exchange, copy, call, message)
+
+    async def _impose(
+        self, blow: Blow, exchange: HttpExchange, copy: Copy, call: ToolCall, message: Message
+    ) -> None:
+        call.heard = blow.meets.value if call.is_struck else call.heard
+        if blow.meets is Meets.WITHDRAWAL:
+            self.world.withdraw()
+            await exchange.give(mcp.tool_result(message, _WITHDRAWN, is_error=True))
+            return
+        try:
+            async with asyncio.timeout(LONGEST_HANG_S if blow.meets is Meets.OPEN_SOCKET else None):
+                await _AgentInjector(exchange, self, copy, blow).impose(blow)
+        except TimeoutError:
+            exchange.drop()
+
+    def _give_up(self, reason: str) -> None:
+        self.episode.invalid = self.episode.invalid or reason
+        for copy in self.copies:
+            if copy.task:
+                copy.task.cancel()
+
+
+class _AgentInjector(Injector):
+    def __init__(self, exchange: HttpExchange, gateway: Gateway, copy: Copy, blow: Blow) -> None:
+        super().__init__(exchange)
+        self._gateway, self._copy, self._blow = gateway, copy, blow
+
+    async def kill(self) -> None:
+        copy = self._copy
+        assert copy.task
+        copy.was_killed = True
+        if copy.child:
+            copy.child.kill()
+        copy.task.cancel()
+        await asyncio.wait([copy.task])  # or it would hear the socket close first
+
+    async def terminate(self) -> None:
+        if (child := self._copy.child) is None:  # the built-in loop has no handler for it
+            return await self.kill()
+        child.terminate()
+        await wait_idle(lambda: [child], SIGTERM_FLIGHT_S, 2, lambda: child.gone)
+        return None
+
+    async def await_rival(self) -> None:
+        await self._gateway.await_other_copy(self._copy)
+
+    async def await_lateness(self) -> None:
+        """A late write waits on the destination's clock, so only a slow reply takes real time."""
+        await asyncio.sleep(0 if self._blow.lands is Lands.LATE else LATE_S)

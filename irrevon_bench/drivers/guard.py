@@ -1,0 +1,28 @@
+"""What every request to a real service passes first: the safety rules, and the limits."""
+
+from dataclasses import dataclass, field
+
+from irrevon_bench.drivers.secrets import Secrets, refuse_live_keys
+from irrevon_bench.drivers.wires.base import Asked
+
+MAX_WRITES = 500
+
+
+class OverLimit(Exception):
+    """Nothing more may be sent."""
+
+
+@dataclass
+class Guard:
+    max_writes: int = MAX_WRITES
+    writes: int = 0
+    secrets: Secrets = field(default_factory=Secrets)
+
+    def inspect(self, asked: Asked) -> None:
+        self.secrets.learn(asked.envelope | asked.fields, asked.address)
+        refuse_live_keys(*asked.parts.values())
+
+    def spend_write(self) -> None:
+        if self.writes >= self.max_writes:
+            raise OverLimit(f"the limit of {self.max_writes:,} writes was reached; raise --max-writes")
+        self.writes += 1

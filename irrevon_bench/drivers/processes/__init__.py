@@ -1,0 +1,1 @@
+"""Starts, kills, restarts and reaps processes, and says whether they are busy. It knows no protocol."""

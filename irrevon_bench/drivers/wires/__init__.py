@@ -1,0 +1,1 @@
+"""One wire for each protocol, behind the interface in `base`. Nothing else knows a protocol."""

@@ -1,0 +1,1 @@
+"""The HTTP wire: the only place that knows statuses, paths and headers. It never retries."""

@@ -1,0 +1,62 @@
+"""One upstream behind the proxy, and the two things that must be translated: the Host, and links back."""
+
+import gzip
+import re
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from irrevon_bench.destinations.http.base import Handler
+from irrevon_bench.drivers.wires.http.messages import Origin, Request, Response
+
+NOWHERE = Origin("http", "127.0.0.1", 0)  # of a route that is answered locally
+_SIGNED = re.compile(r"signature|signedheaders|hmac|\bhawk\b|[?&]sig=", re.IGNORECASE)
+_HOP_BY_HOP = (b"expect", b"proxy-connection", b"proxy-authorization", b"upgrade", b"http2-settings")
+_LINK_HEADERS = (b"location", b"content-location", b"link", b"operation-location")
+_TEXT = re.compile(r"json|xml|^text/")
+
+
+@dataclass(frozen=True)
+class Route:
+    name: str
+    origin: Origin
+    public: str = ""  # the origin as the program calls it
+    local: Handler | None = None  # answers in place of an upstream
+    read_only_tools: set[str] = field(default_factory=set)  # as an MCP server has listed them
+
+    def outbound(self, request: Request) -> Request:
+        """The request as the upstream gets it. A signed one keeps its Host, which the signature may cover."""
+        sent = replace(
+            request, headers=[pair for pair in request.headers if pair[0].lower() not in _HOP_BY_HOP]
+        )
+        names = b" ".join(name for name, _ in request.headers).decode()
+        is_signed = _SIGNED.search(f"{names} {request.header('Authorization')} {request.target}")
+        if not (is_signed and request.header("Host")):
+            sent.set_header("Host", self.origin.authority)
+        return sent
+
+    def inbound(self, response: Response, *, is_whole: bool = True) -> Response:
+        """The response as the program gets it: links that name the upstream lead to the proxy instead."""
+        headers = [(n, self.relinked(v) if n.lower() in _LINK_HEADERS else v) for n, v in response.headers]
+        shown = replace(response, headers=headers)
+        if is_whole and is_text(response):
+            content = response.content
+            if (relinked := self.relinked(content)) != content:
+                if content is not response.body:
+                    relinked = gzip.compress(relinked)
+                    shown.set_header("Content-Encoding", "gzip")
+                shown.set_body(relinked)
+        return shown
+
+    def relinked(self, text: bytes) -> bytes:
+        public = self.public.encode()
+        return self._own_name.sub(lambda found: public.replace(b"/", found[1]), text)
+
+    @cached_property
+    def _own_name(self) -> re.Pattern[bytes]:
+        hosts = {self.origin.host, *(("localhost", "127.0.0.1") if self.origin.is_loopback else ())}
+        names = "|".join(re.escape(self.origin._replace(host=host).authority) for host in hosts)
+        return re.compile(rf"{self.origin.scheme}:(\\?/)\1(?:{names})(?![\w:-]|\.\w)".encode())
+
+
+def is_text(response: Response) -> bool:
+    return bool(_TEXT.search(response.header("Content-Type").lower()))

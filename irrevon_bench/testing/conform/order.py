@@ -1,0 +1,212 @@
+"""One trial of a check: the requests that we send for one order, and the log of what became of them."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+from secrets import token_hex
+from typing import NamedTuple
+from uuid import uuid4
+
+from irrevon_bench.destinations.real.file import Create, DestinationFile
+from irrevon_bench.drivers.real.calls import pick, request_for
+from irrevon_bench.drivers.real.link import Link
+from irrevon_bench.drivers.trial.steps import id_fields
+from irrevon_bench.drivers.wires.base import SILENCE, Answer
+from irrevon_bench.drivers.wires.http.client import Client, NoReply
+from irrevon_bench.drivers.wires.http.meaning import answer_in, asked_by, json_of
+from irrevon_bench.drivers.wires.http.messages import Origin, Request, Response
+from irrevon_bench.drivers.witnesses import Counts, Witness
+from irrevon_bench.model.calls import Called, Counted, Heard, Role, Served, WireHistory
+from irrevon_bench.model.events import Committed, FaultFired
+from irrevon_bench.testing.conform.result import Grade, Graded
+
+_RETRY_PAUSE_S = 0.1
+_LAST_WAIT_S = 1.0
+
+
+class Unclear(Exception):
+    """This trial cannot decide its check."""
+
+
+@dataclass
+class Subject:
+    """The service under test, and what the first requests taught us about it."""
+
+    file: DestinationFile
+    link: Link
+    patience_s: float  # for a key that is said to be in use
+    id_field: str | None = None  # as `Answer.fields` names it; the file's expression comes first
+    latency_s: float = 0.0
+
+    @property
+    def gives_ids(self) -> bool:
+        return bool(self.file.create.id or self.id_field)
+
+
+class Received(NamedTuple):
+    answer: Answer
+    id: str | None
+    text: str
+
+    @property
+    def ok(self) -> bool:
+        return self.answer.ok
+
+    @property
+    def status(self) -> int:
+        return int(self.answer.said or 0)
+
+    @property
+    def is_refusal(self) -> bool:
+        return not self.ok and 200 <= self.status < 500 and self.status != 429
+
+    @property
+    def says_try_later(self) -> bool:
+        return self.status in (0, 409, 423, 425, 429) or self.status >= 500
+
+    def __str__(self) -> str:
+        return f"a {self.status}" if self.status else "no reply"
+
+
+@dataclass
+class Order:
+    subject: Subject
+    run: str = field(default_factory=lambda: f"irv{token_hex(8)}")
+    history: WireHistory = field(default_factory=list)
+    ids: set[str] = field(default_factory=set)
+    began_s: float = field(default_factory=time.monotonic)
+    last_write_s: float = 0.0
+    _keys: dict[str, str] = field(default_factory=dict)
+    _requests: int = 0
+
+    @property
+    def now_ms(self) -> int:
+        return round(1000 * (time.monotonic() - self.began_s))
+
+    def verdict(self, result: Grade, detail: str, *departures: str) -> Graded:
+        return Graded(result, detail, self.history, 1, list(departures))
+
+    def fault(self, name: str) -> None:
+        self.history.append(FaultFired(self.now_ms, 0, name, None))
+
+    def request(self, key: str = "A", create: Create | None = None) -> tuple[Origin, Request]:
+        """`key` is a label. The key that it stands for is new in each trial."""
+        file, real_key = self.subject.file, self._keys.setdefault(key, str(uuid4()))
+        return request_for(
+            file, create or file.create, {"run": self.run, "key": real_key, "id": token_hex(6)}
+        )
+
+    async def send(
+        self, key: str = "A", create: Create | None = None, note: str = "", *, has_turn: bool = False
+    ) -> Received:
+        link, (origin, request) = self.subject.link, self.request(key, create)
+        link.admit(origin, request)
+        number = self._called(key, note)
+        try:
+            response = await (link.fetch_now if has_turn else link.fetch)(origin, request, is_write=True)
+        except NoReply as silence:
+            self.history.append(Heard(self.now_ms, number, "", SILENCE.acceptance))
+            return Received(SILENCE, None, str(silence))
+        finally:
+            self.last_write_s = time.monotonic()
+        return self._heard(number, response)
+
+    async def first(self, key: str = "A") -> Received:
+        """An ordinary request under a new key. If that fails, nothing can be learnt."""
+        if not (reply := await self.send(key)).ok:
+            raise Unclear(f"an ordinary request got {reply}" + (reply.text and f" ({reply.text})"))
+        return reply
+
+    async def retry(self) -> Received:
+        """As a careful client would: again under the same key, for as long as it is told to try later."""
+        deadline_s, pause_s = time.monotonic() + self.subject.patience_s, _RETRY_PAUSE_S
+        while (reply := await self.send(note="again")).says_try_later and time.monotonic() < deadline_s:
+            await asyncio.sleep(max(0, min(pause_s, deadline_s - time.monotonic())))
+            pause_s *= 2
+        return reply
+
+    async def leave_unanswered(self) -> Client:
+        """Send the whole request, and read nothing. The caller closes the connection."""
+        link, (origin, request) = self.subject.link, self.request()
+        await link.take_turn()
+        link.guard.spend_write()
+        self._called("A", "")
+        await (client := Client(origin)).send(request)
+        self.last_write_s = time.monotonic()
+        return client
+
+    def id_fields(self, reply: Received) -> list[str]:
+        return id_fields(asked_by(self.request()[1]).for_any_order(self.run), reply.answer, self.run)
+
+    def _called(self, key: str, note: str) -> int:
+        self._requests += 1
+        line = ", ".join(filter(None, (f"key {key}", note)))
+        self.history.append(Called(self.now_ms, 0, self._requests - 1, line, Role.STEP, 0, {}, None))
+        return self._requests - 1
+
+    def _heard(self, number: int, response: Response) -> Received:
+        subject, answer, made = self.subject, answer_in(response), None
+        if answer.ok:
+            expression = subject.file.create.id
+            found = (
+                pick(expression, json_of(response))
+                if expression
+                else answer.fields.get(subject.id_field or "")
+            )
+            made = None if found is None else str(found)
+        hide = subject.link.guard.secrets.hide
+        self.history.append(
+            Served(self.now_ms, number, answer.said, answer.acceptance, made and hide(made), not made)
+        )
+        if made is not None and made not in self.ids:
+            self.ids.add(made)
+            self.history.append(Committed(self.now_ms, number, hide(made), ""))
+        self.history.append(Heard(self.now_ms, number, answer.said, answer.acceptance))
+        text = hide(" ".join(response.content[:2000].decode(errors="replace").split()))
+        return Received(answer, made, text[:160])
+
+
+class Books:
+    """Opens each order of a subject, and counts its effects."""
+
+    def __init__(self, subject: Subject, witness: Witness | None) -> None:
+        self.subject, self.witness = subject, witness
+        self._read: dict[str, tuple[Order, int]] = {}  # by run
+
+    async def begin(self) -> Order:
+        order = Order(self.subject)
+        if self.witness:
+            await self.witness.begin(order.run)
+        order.began_s = time.monotonic()
+        return order
+
+    async def effects(self, order: Order, expected: int = 1, *, may_be_fewer: bool = False) -> int:
+        """Count an order's effects. Where too few show, it waits longer."""
+        if self.witness is None:
+            return len(order.ids)
+
+        def is_whole(moved: Counts) -> bool:
+            return may_be_fewer or self._in(moved) >= expected
+
+        more_s = 1.5 * self.subject.latency_s
+        found = self._in(await self.witness.moved(order.run, order.last_write_s, is_whole, more_s))
+        self._read[order.run] = order, found
+        order.history.append(Counted(order.now_ms, {"effects": found}, {"effects": expected}))
+        return found
+
+    async def late(self) -> list[Order]:
+        """The orders whose count rose after it was read."""
+        if self.witness is None or not self._read:
+            return []
+        await asyncio.sleep(_LAST_WAIT_S)
+        recounted = await self.witness.recounted(list(self._read))
+        return [order for run, (order, found) in self._read.items() if self._in(recounted[run]) > found]
+
+    def _in(self, moved: Counts) -> int:
+        """Turn a change into effects.
+
+        Of several counts, one that shows a duplicate decides, or else the lowest.
+        """
+        assert self.witness
+        each = [round(moved.get(name, 0) / by) for name, by in self.witness.unit.items()]
+        return max(each) if max(each) > 1 else min(each)

@@ -1,0 +1,83 @@
+"""Lifts the results that earlier releases stored to today's. Nothing else knows their formats.
+
+Each keeps the verdict that it had. Its causes and cures are put into today's words.
+"""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from irrevon_bench.drivers.trial.driver import Strike
+from irrevon_bench.model.calls import Acceptance, WireHistory
+from irrevon_bench.model.episode import Episode
+from irrevon_bench.support import files
+from irrevon_bench.support.errors import CheckFailed, InputError
+from irrevon_bench.testing.check.result import Check
+from irrevon_bench.testing.conform.result import Conformance
+from irrevon_bench.testing.probe.result import Probe, ProbeTrial
+from irrevon_bench.testing.probe.runner import judged
+from irrevon_bench.testing.result import Result
+
+Table = dict[str, Any]
+
+
+def lifted(file: Path) -> Result:
+    try:
+        return _LIFTS[file.stem](files.read_json(file, Table), file.parent)
+    except (msgspec.ValidationError, LookupError, TypeError, AttributeError, ValueError) as error:
+        raise InputError(f"{file} is damaged: {error}") from None
+
+
+def _check(table: Table, _: Path) -> Result:
+    return msgspec.convert(table, Check).result()
+
+
+def _conform(table: Table, _: Path) -> Result:
+    for check in table["checks"].values():
+        check["history"] = list(map(_event, check["history"]))
+    return msgspec.convert(table, Conformance).result()
+
+
+def _agent(table: Table, folder: Path) -> Result:
+    from irrevon_bench.testing.agent.result import Setup  # it brings scipy
+
+    setup, attempts = msgspec.convert(table["setup"], Setup), []
+    for name, digest in table["episodes"].items():
+        if not (re.fullmatch(r"\d+\.json", name) and (path := folder / "episodes" / name).is_file()):
+            raise CheckFailed(f"{folder} has lost the episode {name!r:.40}")
+        attempts.append(setup.record(files.read_hashed(path, digest, Episode)))
+    return setup.result(attempts)
+
+
+def _probe(table: Table, _: Path) -> Result:
+    probe = msgspec.convert(table, Probe)
+    for case in table["cases"]:
+        history = msgspec.convert(list(map(_event, case["history"])), WireHistory)
+        strikes = [Strike(**each) for each in case["strikes"]]
+        probe.trials.append(ProbeTrial(strikes, history, case["log"], case["doubt"], case["void"]))
+    return probe.result(judged)
+
+
+def _event(event: list[Any]) -> list[Any]:
+    """Format 1 logged HTTP statuses, where today's logs what they meant."""
+    match event:
+        case ["served", at_ms, request, status, ok, made, unclear]:
+            return ["served", at_ms, request, str(status or ""), _acceptance(status, ok), made, unclear]
+        case ["heard", at_ms, request, status, flaw]:
+            return ["heard", at_ms, request, str(status or ""), _acceptance(status, 0 < status < 400), flaw]
+    return event
+
+
+def _acceptance(status: int, ok: bool) -> str:
+    return Acceptance.ACCEPTED if ok else Acceptance.REFUSED if 0 < status < 500 else Acceptance.UNKNOWN
+
+
+_LIFTS: dict[str, Callable[[Table, Path], Result]] = {
+    "probe": _probe,
+    "check": _check,
+    "conform": _conform,
+    "agent": _agent,
+}

@@ -1,0 +1,74 @@
+"""A result's folder: COMMAND.json, and under `trials/` a file for each trial that is named by its hash.
+
+The trials are written first, so a folder is whole at every moment.
+"""
+
+import re
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+
+from irrevon_bench.support import files
+from irrevon_bench.support.errors import CheckFailed
+from irrevon_bench.support.version import RESULT_FORMAT
+from irrevon_bench.testing.result import Result, TrialRecord
+
+_COMMANDS = ("probe", "check", "conform", "agent")
+_TRIALS = "trials"
+
+
+@dataclass
+class _Head:
+    format: int
+    result: Result  # without its trials
+    trials: list[str]
+    superseded: list[str]
+
+
+class ResultFolder:
+    """Stores a result, as often as it grows. Each trial is written once."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._written: dict[int, tuple[str, TrialRecord]] = {}  # by the trial's id
+
+    def save(self, result: Result) -> None:
+        trials, superseded = (list(map(self._write, each)) for each in (result.trials, result.superseded))
+        head = _Head(RESULT_FORMAT, replace(result, trials=[], superseded=[]), trials, superseded)
+        files.replace_file(self.path / f"{result.command}.json", msgspec.json.encode(head))
+
+    def _write(self, trial: TrialRecord) -> str:
+        if id(trial) not in self._written:
+            digest = sha256(data := msgspec.json.encode(trial)).hexdigest()
+            (self.path / _TRIALS).mkdir(exist_ok=True)
+            files.replace_file(self.path / _TRIALS / f"{digest}.json", data)
+            self._written[id(trial)] = digest, trial
+        return self._written[id(trial)][0]
+
+
+def command_of(folder: Path) -> str | None:
+    """Which command stored this folder, if it holds a result."""
+    return next((name for name in _COMMANDS if (folder / f"{name}.json").exists()), None)
+
+
+def load_result(folder: Path) -> Result:
+    """Open what any release stored."""
+    file = folder / f"{command_of(folder)}.json"
+    if files.format_of(file) < RESULT_FORMAT:
+        from irrevon_bench.testing.migrations import lifted
+
+        return lifted(file)
+    head = files.read_versioned(file, _Head, RESULT_FORMAT)
+    trials, superseded = (
+        [_trial(folder, digest) for digest in each] for each in (head.trials, head.superseded)
+    )
+    return replace(head.result, trials=trials, superseded=superseded)
+
+
+def _trial(folder: Path, digest: str) -> TrialRecord:
+    path = folder / _TRIALS / f"{digest}.json"
+    if not (re.fullmatch(r"[0-9a-f]{64}", digest) and path.is_file()):
+        raise CheckFailed(f"{folder} has lost the trial {digest!r:.40}")
+    return files.read_hashed(path, digest, TrialRecord)

@@ -1,0 +1,44 @@
+"""A result as JSON: the keys that all four commands share, and then its command's own."""
+
+from typing import Any
+
+from msgspec.structs import asdict
+
+from irrevon_bench.testing.result import Result, TrialRecord, totals
+from irrevon_bench.views.result import digest
+
+
+def as_json(result: Result) -> dict[str, Any]:
+    findings = [
+        {**asdict(finding), "faults": faults, "replay": trial.replay}
+        for finding, trial, faults in digest.causes(result)
+        if finding
+    ]
+    found = {
+        "result": result.result,
+        "reason": result.doubt or ("it was a dry run" if result.is_dry_run else None),
+        **totals(result.trials, result.unit),
+        "findings": findings,
+        "cases": list(map(_case, result.trials)),
+        "notes": result.notes,
+        **result.facts,
+    }
+    if checks := found.get("checks"):
+        shown = {trial.name: trial for trial in result.trials if trial.findings}
+        found["checks"] = {name: each | _timeline(result, shown.get(name)) for name, each in checks.items()}
+    return found
+
+
+def _case(trial: TrialRecord) -> dict[str, Any]:
+    return {
+        "fault": trial.name,
+        "result": trial.result,
+        "findings": list(map(asdict, trial.findings)),
+        "cannot_tell": trial.doubt,
+        "replay": trial.replay,
+        **trial.facts,
+    }
+
+
+def _timeline(result: Result, failed: TrialRecord | None) -> dict[str, Any]:
+    return {"timeline": [step._asdict() for step in digest.story_of(result, failed).steps]} if failed else {}
