@@ -56,6 +56,12 @@ Count = Annotated[
 Ready = Annotated[
     str | None, Option(metavar="URL|PORT", help="A URL or port that answers once --start is up.")
 ]
+Late = Annotated[
+    float | None,
+    Option(
+        metavar="SECONDS", min=0.01, max=3600, help="The longest that the service may take.  [default: 5]"
+    ),
+]
 AllowRemote = Annotated[bool, Option("--allow-remote", help="Allow writes beyond loopback.")]
 MaxWrites = Annotated[
     int | None, Option(metavar="N", min=1, help="Stop after this many writes.  [default: 500]")

@@ -12,6 +12,7 @@ from irrevon_bench.cli.common import (
     Count,
     Json,
     Junit,
+    Late,
     MaxWrites,
     Out,
     Ready,
@@ -59,6 +60,7 @@ def conform(
     patience: Annotated[
         float, Option(metavar="SECONDS", min=0.1, max=3600, help="How long a key may stay in use.")
     ] = 5,
+    late: Late = None,
     rate: Annotated[
         float | None, Option(metavar="N", help="Requests a second.  [default: 5 beyond loopback]")
     ] = None,
@@ -79,6 +81,7 @@ def conform(
     from irrevon_bench.destinations.real.file import to_toml
     from irrevon_bench.destinations.real.templates import variables
     from irrevon_bench.drivers.guard import MAX_WRITES
+    from irrevon_bench.drivers.trial.injector import LATE_S
     from irrevon_bench.model.cells import tier_named
     from irrevon_bench.testing.conform.options import ConformOptions, described
     from irrevon_bench.testing.conform.result import CHECKS
@@ -102,6 +105,7 @@ def conform(
         max_writes or MAX_WRITES,
         allow_remote,
         tool,
+        late or LATE_S,
     )
     if save is not None:
         files.require_new(save)

@@ -10,6 +10,7 @@ from irrevon_bench.cli.common import (
     Count,
     Json,
     Junit,
+    Late,
     MaxWrites,
     Out,
     Ready,
@@ -34,7 +35,7 @@ def probe(
     ] = None,
     count: Count = None,
     faults: Annotated[
-        str | None, Option(metavar="F,G", help="Faults or families.  [default: 19 of them]")
+        str | None, Option(metavar="F,G", help="Faults or families.  [default: the usual ones]")
     ] = None,
     skip: Skip = None,
     steps: Annotated[
@@ -43,6 +44,22 @@ def probe(
     reads: Annotated[
         Several,
         Option("--reads", "--read", metavar="GLOB", help="Requests that change nothing. Can be repeated."),
+    ] = None,
+    writes: Annotated[
+        Several, Option(metavar="GLOB", help="Requests that must happen once, whatever they look like.")
+    ] = None,
+    alike: Annotated[
+        Several, Option(metavar="GLOB", help="Writes that one order is meant to make more than once.")
+    ] = None,
+    then: Annotated[
+        str | None, Option(metavar="F,G", help="The faults that strike the requests of a recovery.")
+    ] = None,
+    repeat: Annotated[
+        int | None, Option(metavar="N", help="Play each racing trial this often.  [default: 1]")
+    ] = None,
+    late: Late = None,
+    drain: Annotated[
+        str | None, Option(metavar="CMD", help="Finishes or awaits pending work. It is run until it exits 0.")
     ] = None,
     depth: Annotated[
         int | None,
@@ -71,7 +88,10 @@ def probe(
     ready: Ready = None,
     settle: Annotated[
         float | None,
-        Option(metavar="SECONDS", help="End a trial when nothing has happened for this long.  [default: 1]"),
+        Option(
+            metavar="SECONDS",
+            help="With --start and no --drain, end a trial after this much quiet.  [default: 1]",
+        ),
     ] = None,
     timeout: Annotated[
         float | None, Option(metavar="SECONDS", help="Time allowed for one run.  [default: 30]")

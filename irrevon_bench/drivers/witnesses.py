@@ -15,7 +15,7 @@ Counts = dict[str, int]
 Count = Callable[[str], Awaitable[Counts]]  # is given an order's token
 
 LONGEST_LAG_S = 10
-_POLL_S, _QUIET_S = 0.05, 0.1
+_POLL_S, _QUIET_S, _BRIEF_S = 0.05, 0.1, 0.5
 
 
 class CountFailed(Exception):
@@ -23,6 +23,10 @@ class CountFailed(Exception):
 
 
 class NeverMoved(CountFailed):
+    pass
+
+
+class Uneven(CountFailed):
     pass
 
 
@@ -36,9 +40,11 @@ async def settled(
     reading, moved_s, lag_s = await read(), since_s, 0.0
     asked_s, deadline_s = since_s, time.monotonic() + 3 * LONGEST_LAG_S
     while asked_s - moved_s < (wanted_s := quiet_s(reading)):
-        if asked_s > deadline_s + wanted_s:
+        if asked_s > deadline_s + 2 * wanted_s:
             raise CountFailed("the count kept changing; count only what belongs to $IRREVON_RUN")
-        await asyncio.sleep(min(max(poll_s, lag_s / 20), max(0, moved_s + wanted_s - time.monotonic())))
+        await asyncio.sleep(
+            min(max(poll_s, (asked_s - moved_s) / 5), max(0, moved_s + wanted_s - time.monotonic()))
+        )
         asked_s = time.monotonic()
         if (latest := await read()) != reading:
             reading, moved_s = latest, time.monotonic()
@@ -49,65 +55,110 @@ async def settled(
 class Witness:
     """A count that is read before and after each order. It learns what one order does to it, and how late."""
 
-    def __init__(self, count: Count, least_quiet_s: float = 0, *, is_exact: bool = False) -> None:
-        """A simulator's count `is_exact`: it does not lag."""
+    def __init__(self, count: Count, late_s: float) -> None:
+        """`late_s` is the longest that an effect may take to show."""
         self.unit: Counts = {}  # how one fault-free order moves it
-        self.waited_s = 0.0
-        self._count, self._least_quiet_s, self._is_exact = count, least_quiet_s, is_exact
-        self._lag_s = 0.0
-        self._before: dict[str, Counts] = {}  # by order, oldest first
+        self.is_shared = False  # all orders move the same numbers
+        self.has_drifted = False  # it is shared, and has moved while no order was being counted
+        self.lag_s = self.waited_s = 0.0
+        self._count, self._late_s = count, late_s
+        self._before: dict[str, Counts] = {}  # by order
+        self._last: Counts | None = None  # the latest reading that was put down to an order
+        self._open_until_s = 0.0  # an effect of an earlier order may show until then
 
     @property
-    def quiet_s(self) -> float:
-        """How long a reading must usually stand."""
-        return max(_QUIET_S + 2 * self._lag_s, self._least_quiet_s)
+    def patience_s(self) -> float:
+        return max(self._late_s, 1.5 * self.lag_s)
 
     async def begin(self, run: str) -> None:
-        self._before[run] = await self._count(run)
+        self._before[run] = reading = await self._count(run)
+        self.has_drifted |= (
+            self.is_shared and self._last is not None and bool(self._in_unit(self._last, reading))
+        )
+        self._last = None
 
-    async def learn(self, run: str, since_s: float) -> None:
-        """Read after a fault-free order: its change is the unit, and its lag sets how long to wait."""
+    async def change(self, run: str) -> Counts:
+        """How it has moved since this order began."""
+        return _change(self._before[run], await self._count(run))
 
-        def quiet_s(moved: Counts) -> float:
-            return max(self.quiet_s, LONGEST_LAG_S if not moved else 0 if moved == self.unit else 0.4)
+    async def learn(self, runs: list[str], since_s: float) -> None:
+        """Wait until two fault-free orders have shown in full. Each must have moved it as the other did."""
+        first, second = runs
 
-        moved, lag_s = await self._settled(run, since_s, quiet_s)
-        if not moved:
-            raise NeverMoved(
-                "the count never moved after a write that succeeded; check it, and make each write "
-                "new with {run}"
+        def quiet_s(moved: list[Counts]) -> float:
+            return self._late_s if any(moved) else max(self._late_s, min(LONGEST_LAG_S, 2 * self._late_s))
+
+        async def read() -> list[Counts]:
+            return [await self.change(first), await self.change(second)]
+
+        (both, own), self.lag_s = await self._settled(read, since_s, quiet_s)
+        # A count that has moved for an order that nobody placed is moved by all.
+        self.is_shared = bool(_change(self._before[first], await self._count(first[:-6] + "000000")))
+        if not both:
+            raise NeverMoved("the count never moved after a write that succeeded; check it, or raise --late")
+        self.unit = {name: by // 2 for name, by in both.items()} if self.is_shared else both
+        if both != ({name: 2 * by for name, by in self.unit.items()} if self.is_shared else own):
+            raise Uneven(
+                "two fault-free orders did not move the count alike; count only what belongs to $IRREVON_RUN"
             )
-        if self.unit and moved != self.unit:
-            raise CountFailed(f"the count moved by {self.unit} for one order, and by {moved} for the next")
-        self.unit, self._lag_s = moved, max(self._lag_s, lag_s)
 
     async def moved(
-        self, run: str, since_s: float, is_whole: Callable[[Counts], bool], more_s: float = 0
+        self, run: str, since_s: float, least: Counts | None, most: Counts | None, *, is_alone: bool = False
     ) -> Counts:
-        """How an order has moved it. It waits longer while `is_whole` suggests that more is to come."""
-        usual_s = self.quiet_s + more_s
-        return (await self._settled(run, since_s, lambda c: usual_s if is_whole(c) else 1 + 2 * usual_s))[0]
+        """Say how an order has moved it, once that is at least `least` or the service has had its time.
 
-    async def recounted(self, runs: list[str]) -> dict[str, Counts]:
-        """The changes as they stand now, which shows an effect that came later than any wait."""
-        befores = list(self._before.values())
-        if self._is_exact or not runs:
-            return {}
-        if all(each == befores[0] for each in befores):  # each order has a count of its own
-            return {run: _change(self._before[run], await self._count(run)) for run in runs}
-        afters = dict(zip(self._before, [*befores[1:], await self._count(runs[-1])], strict=True))
-        return {run: _change(self._before[run], afters[run]) for run in runs}
+        If less than `most` shows, more may still come. An order that `is_alone` waits for that too.
+        """
+
+        def quiet_s(moved: Counts) -> float:
+            if _reaches(moved, most):
+                return 0
+            return (
+                min(_QUIET_S + 2 * self.lag_s, _BRIEF_S)
+                if _reaches(moved, least) and not is_alone
+                else self.patience_s
+            )
+
+        moved, _ = await self._settled(lambda: self.change(run), since_s, quiet_s)
+        if not _reaches(moved, most):
+            self._open_until_s = since_s + self.patience_s
+        self._last = {
+            name: self._before[run].get(name, 0) + moved.get(name, 0) for name in self._before[run] | moved
+        }
+        return moved
+
+    async def step(
+        self, run: str, forward: Callable[[], Awaitable[T]], *, is_settled: bool
+    ) -> tuple[T, Counts]:
+        """Forward one write while the program waits, and see how that write alone moves the count."""
+        quiet_s = _QUIET_S if is_settled else self.patience_s
+        before, _ = await self._settled(lambda: self.change(run), time.monotonic(), lambda _: quiet_s)
+        answer, since_s = await forward(), time.monotonic()
+        after, lag_s = await self._settled(
+            lambda: self.change(run), since_s, lambda now: self.patience_s if now == before else _QUIET_S
+        )
+        self.lag_s = max(self.lag_s, lag_s)
+        return answer, _change(before, after)
+
+    async def rest(self) -> None:
+        """Wait until no earlier order can move it any more."""
+        self.waited_s += (wait_s := max(0, self._open_until_s - time.monotonic()))
+        await asyncio.sleep(wait_s)
+
+    def _in_unit(self, before: Counts, after: Counts) -> Counts:
+        return {name: by for name, by in _change(before, after).items() if name in self.unit}
 
     async def _settled(
-        self, run: str, since_s: float, quiet_s: Callable[[Counts], float]
-    ) -> tuple[Counts, float]:
-        async def read() -> Counts:
-            return _change(self._before[run], await self._count(run))
-
+        self, read: Callable[[], Awaitable[T]], since_s: float, quiet_s: Callable[[T], float]
+    ) -> tuple[T, float]:
         began_s = time.monotonic()
-        found = await settled(read, since_s, (lambda _: 0) if self._is_exact else quiet_s)
+        found = await settled(read, since_s, quiet_s)
         self.waited_s += time.monotonic() - began_s
         return found
+
+
+def _reaches(moved: Counts, target: Counts | None) -> bool:
+    return target is not None and all(abs(moved.get(name, 0)) >= abs(by) for name, by in target.items())
 
 
 def _change(before: Counts, after: Counts) -> Counts:

@@ -1,19 +1,22 @@
 """The events of a trial on a real wire. They stand in one log with those of `events`, and know no protocol.
 
-There an intent is a *step* of an *order*, and a worker is one life of a process. A worker that exits 0 has
-`Answered` done, and any other has `Stopped`.
+There an intent is a *step* of an *order*, and a worker is one life of a process. Orders and steps are counted
+from 0. A worker that exits 0 has `Answered` done, and any other has `Stopped`.
 """
 
 from enum import StrEnum
 
 from irrevon_bench.model.events import Event, Timed
 
+ADDRESS = "the address"  # its name among a request's parts
+
 
 class Role(StrEnum):
     READ = "read"
     STEP = "step"
-    UNDO = "undo"  # a write that takes a step back
-    OTHER = "other"  # a write that the fault-free runs did not make, and that is no undo
+    UNDO = "undo"  # a write that is no step, and names what a step made
+    OTHER = "other"  # any other write for the order
+    NO_ORDER = "no order"  # a write that is no step, and belongs to no order
 
 
 class Acceptance(StrEnum):
@@ -24,9 +27,44 @@ class Acceptance(StrEnum):
     UNKNOWN = "unknown"
 
 
+class Source(StrEnum):
+    """What says how many effects a step has."""
+
+    REPLIES = "replies"
+    COUNT = "count"
+    SIMULATOR = "simulator"
+
+
+class Ending(StrEnum):
+    """How it is known that the work is over."""
+
+    EXITED = "exited"  # the command made the writes, and it has ended with all its children
+    DRAINED = "drained"  # --drain exited 0
+    ANSWERED = "answered"  # a server writes before it answers the command, and the wire has been quiet since
+    QUIET = "quiet"  # a worker writes later, and the wire has been quiet, which proves little
+
+
+class StepFixed(Timed, tag="step"):
+    """A line of the ledger: what the fault-free runs showed of one step, before any fault."""
+
+    step: int
+    label: str
+    has_order: bool = True
+    items: int = 0  # in its list, if it has one
+    is_batch: bool = False  # each item is an effect of its own
+    opens: bool = False  # it makes something that a later step goes on with
+    source: Source = Source.REPLIES
+    unit: dict[str, int] = {}  # how it moves the counts that cover it  # noqa: RUF012
+    shows_replays: bool = False  # under one key, a new effect would get another reply
+    keeps_keys: bool | None = None  # the service was seen to remember a key, or to ignore one
+    tier: str | None = None  # of a simulated service
+    is_own_server: bool = False  # its upstream is the process of --start
+
+
 class Started(Timed, tag="started"):
     worker: int
-    what: str  # "command", "service", or "outsider" for a sender that somebody else started
+    what: str  # "command", "drain", "service", "child", or "outsider" for a sender that somebody else started
+    order: int = 0
 
 
 class Called(Timed, tag="called"):
@@ -36,9 +74,13 @@ class Called(Timed, tag="called"):
     request: int
     line: str  # where it goes, with ids masked
     role: Role
-    step: int | None  # the one that it makes or undoes, from 0
+    step: int | None  # the one that it makes or names
     parts: dict[str, str]  # a digest for its address, and for each of its other values
-    key: str | None  # the name of the part that is its idempotency key
+    key: str | None  # the name of the part that behaves as its idempotency key
+    order: int | None = 0  # None: a read that names no order
+    items: tuple[tuple[int, int, int], ...] = ()  # of a list: each one's order, step and number
+    names: tuple[int, ...] = ()  # the earlier requests whose effect it names
+    reworded: str | None = None  # a field that differs from its step's by more than a counter or a time
 
 
 class Served(Timed, tag="served"):
@@ -47,8 +89,14 @@ class Served(Timed, tag="served"):
     request: int
     said: str  # in the protocol's own words, such as "201"; empty if it gave no reply
     acceptance: Acceptance
-    id: str | None
-    unclear: bool  # the reply leaves open whether the request made a new effect
+    id: str | None = None  # the first of `marks`, to show
+    marks: tuple[str, ...] = ()  # digests of the reply's values that were new for each fault-free order
+    whole: str = ""  # a digest of the whole reply
+    is_new: bool = False  # its protocol says that it made something
+    is_replay: bool = False  # its protocol says that it repeats an earlier answer
+    is_pending: bool = False  # its protocol says that nothing is decided yet
+    removes: bool = False  # its protocol says that what the request names is gone
+    made: bool | None = None  # whether it made an effect, if a simulator knows
 
 
 class Heard(Timed, tag="heard"):
@@ -61,11 +109,25 @@ class Heard(Timed, tag="heard"):
 
 
 class Counted(Timed, tag="counted"):
-    """A witness's counts, by name: how they changed in this trial, and in a fault-free run."""
+    """A witness's counts, by name: how they changed in this trial, and how a fault-free one changes them."""
 
     change: dict[str, int]
     expected: dict[str, int]
+    order: int | None = None  # None: all orders move the same count
 
 
-WireEvent = Event | Started | Called | Served | Heard | Counted
+class Doubted(Timed, tag="doubted"):
+    """The trial was not what it was meant to be. Nothing that is missing is held against the program."""
+
+    why: str  # with what to change
+    voids: bool = False  # nor is a duplicate
+
+
+class Ended(Timed, tag="ended"):
+    """Whatever follows this came after the trial had been taken to be over."""
+
+    how: Ending
+
+
+WireEvent = Event | StepFixed | Started | Called | Served | Heard | Counted | Doubted | Ended
 WireHistory = list[WireEvent]

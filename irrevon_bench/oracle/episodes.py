@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from irrevon_bench.model.calls import Acceptance, Called, Heard, Role, WireHistory
+from irrevon_bench.model.calls import Acceptance, Called, Heard, Role, StepFixed, WireHistory
 from irrevon_bench.model.episode import Episode, ToolCall
 from irrevon_bench.model.events import Committed, FaultFired
 from irrevon_bench.model.faults.blows import BLOWS, FLAWS, SIGNALS, Meets
@@ -13,7 +13,7 @@ from irrevon_bench.oracle import cures
 from irrevon_bench.oracle.judge import Judge
 from irrevon_bench.oracle.ledger import fold
 from irrevon_bench.oracle.programs.causes import sent_twice
-from irrevon_bench.oracle.programs.record import WireTrace
+from irrevon_bench.oracle.programs.trace import WireTrace
 
 _KEY = "idempotency_key"
 _HEARS_THE_REPLY = (Meets.REPLY, Meets.SLOW_REPLY, Meets.KILL_AFTER_REPLY, Meets.REDELIVERY, *FLAWS)
@@ -72,12 +72,12 @@ def findings(episode: Episode, found: Score, tier: str) -> list[Finding]:
 
 
 def _duplicate(episode: Episode, effect: str, payload: str, tier: str) -> Finding:
-    record = WireTrace(_on_a_wire(episode), tier)
+    record = WireTrace(_on_a_wire(episode))
     sends = [record.calls[n] for n, call in enumerate(episode.calls) if payload in call.payloads]
     if len(sends) < 2 and episode.fault != "copied":
         return Finding(DUPLICATE, "One call asked for it twice.", "Name each item of a batch once.", effect)
-    found = sent_twice(record, sends[0], sends[-1], 0)
-    return replace(found, effect=effect, step=None, request=None, subject=sends[0].line)
+    found = sent_twice(record, sends[0], sends[-1], StepFixed(0, 0, "", tier=tier))
+    return replace(found, effect=effect, request=None, subject=sends[0].line)
 
 
 def _on_a_wire(episode: Episode) -> WireHistory:
@@ -90,9 +90,9 @@ def _on_a_wire(episode: Episode) -> WireHistory:
         meets = BLOWS[episode.fault].meets if call.is_struck else Meets.REPLY
         if meets in _HEARS_THE_REPLY:
             flaw = meets.value if meets in FLAWS else ""
-            history.append(Heard(call.at_ms, number, "result", Acceptance.ACCEPTED, flaw))
+            history.append(Heard(call.at_ms, number, "a result", Acceptance.ACCEPTED, flaw))
         elif meets not in (*SIGNALS, Meets.RIVAL):
-            said = "" if meets in (Meets.SILENCE, Meets.OPEN_SOCKET) else "failure"
+            said = "" if meets in (Meets.SILENCE, Meets.OPEN_SOCKET) else "an error"
             history.append(Heard(call.at_ms, number, said, Acceptance.UNKNOWN))
     return history
 

@@ -64,6 +64,7 @@ class Result:
     after: dict[str, list[str]] = field(default_factory=dict)
     rates: dict[str, dict[str, Any] | None] = field(default_factory=dict)  # by title
     notes: list[str] = field(default_factory=list)
+    scope: str = ""  # what was watched, what was not, and what was assumed
     not_tried: list[str] = field(default_factory=list)  # faults or families
     facts: dict[str, Any] = field(default_factory=dict)  # its command's own keys in JSON
     settings: dict[str, Any] = field(default_factory=dict)  # those that a resumed run must share

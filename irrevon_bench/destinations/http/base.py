@@ -37,6 +37,8 @@ class HttpResponse:
     cut_off: bool = False  # the connection closes halfway through the body
     media_type: str | None = None  # of `html`, if that is something else
     doubt: str | None = None  # what the client did that a real service would have answered otherwise
+    made: bool | None = None  # whether the request made an effect, where that is told
+    removes: bool = False  # it undid the effect that it names
 
     @property
     def content(self) -> bytes:

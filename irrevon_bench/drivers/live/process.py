@@ -70,6 +70,7 @@ class WorkerProcess(Child):
             self._keep(data)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        super().pipe_connection_lost(fd, exc)
         if fd == 1:
             self._stdout_closed = True
             self._read(self._line)

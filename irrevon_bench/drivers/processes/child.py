@@ -29,7 +29,8 @@ class Child(asyncio.SubprocessProtocol):
         self.gone = False
         self.exited = asyncio.Event()
         self.failure: Failure | None = None  # None: it still runs, or it exited 0
-        self.is_terminated = False
+        self.is_terminated = self.was_killed = False
+        self._open_pipes = {1, 2}
         self.on_end: Callable[[Child], None] = lambda _: None  # called once, at its kill or its exit
         self._group_lives = True
         self._grace: asyncio.TimerHandle | None = None
@@ -53,7 +54,12 @@ class Child(asyncio.SubprocessProtocol):
     @property
     def was_struck(self) -> bool:
         """Whether it ended, or is about to, by a signal of ours."""
-        return self.is_terminated or (self.failure is not None and self.failure.reason is StopReason.KILLED)
+        return self.is_terminated or self.was_killed
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether it, and all that inherited its output, have closed that."""
+        return not self._open_pipes
 
     @property
     def stdin(self) -> asyncio.WriteTransport:
@@ -70,14 +76,19 @@ class Child(asyncio.SubprocessProtocol):
         found = []
         for pid in psutil.pids() if self._group_lives else ():
             with suppress(OSError, psutil.Error):
-                if os.getpgid(pid) == self.pid:
-                    found.append(psutil.Process(pid))
+                if (
+                    os.getpgid(pid) == self.pid
+                    and (each := psutil.Process(pid)).status() != psutil.STATUS_ZOMBIE
+                ):
+                    found.append(each)
         return found
 
     def has_socket(self, port: int, *, beyond_its_group: bool = False) -> bool:
         """Whether a member of its group, or else any descendant, has a TCP socket on this local port."""
         members = self.members()
-        return _has_socket(members, port) or _has_socket(_descendants(members, beyond_its_group), port)
+        return bool(
+            socket_owner(members, port) or socket_owner(_descendants(members, beyond_its_group), port)
+        )
 
     def signal(self, number: int) -> None:
         """Send a signal to its whole process group."""
@@ -95,6 +106,7 @@ class Child(asyncio.SubprocessProtocol):
 
     def kill(self, detail: str = "", reason: StopReason = StopReason.KILLED) -> None:
         Child.signal(self, signal.SIGKILL)
+        self.was_killed = True
         self._group_lives = False
         self._end(Failure(reason, detail))
 
@@ -113,6 +125,9 @@ class Child(asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self._keep(data)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        self._open_pipes.discard(fd)
 
     def process_exited(self) -> None:
         Child.signal(self, 0)
@@ -139,9 +154,10 @@ def _descendants(parents: list[psutil.Process], every: bool) -> list[psutil.Proc
     return found
 
 
-def _has_socket(processes: list[psutil.Process], port: int) -> bool:
+def socket_owner(processes: list[psutil.Process], port: int) -> psutil.Process | None:
+    """Find the one among these that has a TCP socket on this local port."""
     for process in processes:
         with suppress(psutil.Error):
             if any(each.laddr and each.laddr.port == port for each in process.net_connections("tcp")):
-                return True
-    return False
+                return process
+    return None

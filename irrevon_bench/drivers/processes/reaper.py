@@ -47,20 +47,25 @@ def folder_of(environment: Mapping[str, str]) -> Path:
     return Path(environment[_MARK])
 
 
+def marked(name: str, value: str) -> list[psutil.Process]:
+    """Find every process with this in its environment."""
+    return [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get(name) == value]
+
+
 def kill_marked(name: str, value: str) -> int:
     """Kill every process with this in its environment, and return how many there were."""
     killed: set[int] = set()
     for _ in range(100):  # they may fork while they are being counted
-        marked = [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get(name) == value]
-        for process in list(marked):
+        found = marked(name, value)
+        for process in list(found):
             with suppress(psutil.Error):
-                marked += process.children(recursive=True)
-        for process in marked:
+                found += process.children(recursive=True)
+        for process in found:
             with suppress(psutil.Error):
                 process.kill()
-        if not marked:
+        if not found:
             break
-        killed.update(process.pid for process in marked)
+        killed.update(process.pid for process in found)
     return len(killed)
 
 

@@ -28,7 +28,7 @@ class Service:
         return self.child is not None and not (self.child.gone or self.child.is_terminated)
 
     async def start(
-        self, started: Callable[[Child], None] = lambda _: None, variables: Mapping[str, str] | None = None
+        self, started: Callable[[Child], object] = lambda _: None, variables: Mapping[str, str] | None = None
     ) -> None:
         """Start it and wait until it is ready. Whatever is left of its last life is killed first."""
         if self.child:

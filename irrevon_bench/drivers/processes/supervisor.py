@@ -32,7 +32,7 @@ class Supervisor:
         kind: type[C],
         command: Sequence[str],
         variables: Mapping[str, str] | None = None,
-        started: Callable[[C], None] = lambda _: None,
+        started: Callable[[C], object] = lambda _: None,
     ) -> C:
         """Start a process. `started` is told of it before `owner` can be asked about any request of it."""
         async with self._starting:
@@ -46,7 +46,7 @@ class Supervisor:
         command: Sequence[str],
         timeout_s: float | None,
         variables: Mapping[str, str] | None = None,
-        started: Callable[[Child], None] = lambda _: None,
+        started: Callable[[Child], object] = lambda _: None,
     ) -> Child:
         """Run a command with no input until it ends, or kill it when its time is up."""
         child = await self.start(Child, command, variables, started)
@@ -64,7 +64,7 @@ class Supervisor:
         """
         async with self._starting:
             running = self.running
-        if may_guess and len(running) == 1:
+        if may_guess and len(running) == 1 and all(each.is_silent for each in self.children if each.gone):
             return running[0]
         return next((child for child in reversed(self.children) if child.has_socket(port)), None)
 

@@ -3,6 +3,7 @@
 import json
 import re
 from base64 import b64encode
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode, urljoin, urlsplit
@@ -65,7 +66,11 @@ async def read_records(file: DestinationFile, lookup: Lookup, run: str, fetch: F
         if not 200 <= response.status < 300:
             raise Unreadable(f"the lookup was answered {response.status}")
         page = decoded(response)
-        records += [record for record in _records(lookup, page, run) if run in json.dumps(record)]
+        earlier = Counter(map(json.dumps, records))
+        for record in (each for each in _records(lookup, page, run) if run in json.dumps(each)):
+            # Pages may overlap. A record with no id of its own cannot be told from its duplicate.
+            if not (earlier[json.dumps(record)] == 1 and _has_id(file, lookup, record)):
+                records.append(record)
         if (target := _following(lookup, first, request.target, response, page)) is None:
             return Found(records, len(seen), page)
         request = Request(request.method, target, headers=request.headers, body=request.body)
@@ -84,6 +89,10 @@ def pick(expression: str, value: Any) -> Any:
         return jmespath.search(expression, value)
     except (JMESPathError, TypeError):
         raise Unreadable(f"the expression {expression!r} does not fit the reply") from None
+
+
+def _has_id(file: DestinationFile, lookup: Lookup, record: Any) -> bool:
+    return pick(lookup.id or file.create.id or "id", record) is not None
 
 
 def _records(lookup: Lookup, page: Any, run: str) -> list[Any]:

@@ -23,7 +23,7 @@ from irrevon_bench.drivers.wires.http.meaning import answer_in, json_of
 from irrevon_bench.drivers.wires.http.messages import Origin, Request, Response
 from irrevon_bench.drivers.witnesses import CountFailed, settled
 from irrevon_bench.model.trial import FAR_FUTURE_MS
-from irrevon_bench.ports import Payload, Reply, Status
+from irrevon_bench.ports import EffectClass, Payload, Reply, Status
 
 _POLL_S = 0.2
 _READ_TRIES = 3
@@ -77,7 +77,10 @@ class Mirror:
         answer = answer_in(response)
         if response.status >= 500:
             return Reply(_PASSED_ON.get(response.status, Status.SERVER_ERROR), replayed=answer.is_replay)
-        effect = self._confirmed(marked, number, self._id_in(response)) if answer.ok else None
+        declares = self._file.declares
+        may_repeat = answer.is_replay or declares.effect_class is EffectClass.IDEMPOTENT
+        may_repeat |= is_reused and declares.tier in (None, "c1")
+        effect = self._confirmed(marked, number, self._id_in(response), may_repeat) if answer.ok else None
         if number in marked.unclear:
             marked.unclear.remove(number)
             marked.fruitless.append(number)
@@ -172,8 +175,7 @@ class Mirror:
         ids = [
             expression and pick(expression, r) for r in records if not (call.undone and pick(call.undone, r))
         ]
-        named: list[str | None] = list(dict.fromkeys(str(each) for each in ids if each is not None))
-        return named + [None] * ids.count(None)  # pages may overlap, so an id counts once
+        return [None if each is None else str(each) for each in ids]
 
     async def _write(self, origin: Origin, request: Request) -> Response:
         try:
@@ -191,12 +193,19 @@ class Mirror:
             raise Untrustworthy(f"a reply has no id at {expression!r}")
         return str(found)
 
-    def _confirmed(self, marked: _Marked, number: int | None, real_id: str | None) -> Effect:
-        """The effect that a success names: a replayed one, one that a lookup saw first, or a new one."""
-        for effect in self._books.effects:
+    def _confirmed(
+        self, marked: _Marked, number: int | None, real_id: str | None, may_repeat: bool
+    ) -> Effect:
+        """The effect that a success names: a replayed one, one that a lookup saw first, or a new one.
+
+        An id that comes again may be a parent's. So unless the service has a reason to repeat itself, the
+        effect is taken to be new, and the read-back must show it.
+        """
+        was_seen_first = number not in marked.unclear
+        for effect in self._books.effects if may_repeat or was_seen_first else ():
             if real_id is not None and self._real_ids.get(effect.effect_id) == real_id:
                 return effect
-        if number not in marked.unclear and not marked.unclear:
+        if not marked.unclear:
             return marked.effects[-1]
         marked.unclear.sort(key=lambda each: each != number)
         return self._commit(marked, real_id)

@@ -1,33 +1,34 @@
-"""One trial of an unchanged program: start it as a queue would, and strike the planned request."""
+"""One trial of an unchanged program: it places the order, and strikes the planned request."""
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from irrevon_bench.drivers.guard import Guard, OverLimit
+from irrevon_bench.drivers.guard import OverLimit
+from irrevon_bench.drivers.processes import clock
 from irrevon_bench.drivers.processes.barrier import NO_OVERLAP, await_rivals, wait_idle
-from irrevon_bench.drivers.processes.child import Child
-from irrevon_bench.drivers.processes.service import Service
-from irrevon_bench.drivers.processes.supervisor import Supervisor
+from irrevon_bench.drivers.processes.child import socket_owner
+from irrevon_bench.drivers.trial.crew import Crew, Job, Program, Sender
 from irrevon_bench.drivers.trial.injector import NO_FAULT, SIGTERM_FLIGHT_S, Injector
 from irrevon_bench.drivers.trial.recorder import Recorder
-from irrevon_bench.drivers.trial.steps import Step
 from irrevon_bench.drivers.wires.base import Answer, Asked, Exchange, place
-from irrevon_bench.model.calls import Called, Role
-from irrevon_bench.model.events import StopReason
-from irrevon_bench.model.faults.blows import BLOWS, SIGNALS, Blow, Meets
+from irrevon_bench.model.calls import Called, Ended, Role
+from irrevon_bench.model.faults.blows import AFTER_THE_WORK, BLOWS, RACES, SIGNALS, Blow, Meets
 
 MAX_REQUESTS = 10_000  # a trial
 NEVER_FIRED = "the fault never fired"
+CLOCK_STOOD = "libfaketime could not move this program's clock"
 _NOT_KILLED = "the request came from a process that probe cannot kill; run that process with --start"
-_LOCKED_S = 0.5  # a copy that is idle for this long is taken to wait for the other
 _OUTAGE_FAILURES, _OUTAGE_S = 4, 2  # a failed lookup stays failed for a client's usual retries
-_PATIENCE = 4  # times `settle_s`, while a step is still missing
-_LATE_S, _LATEST_S = 0.24, 0.9
-_MAX_REVIVALS = 5
+_TICK_S = 0.005
+# In a fault-free run a write waits a moment, which shows whether others overlap it and whether its trigger
+# waits.
+_OVERLAP_SHOWS_S, _TRIGGER_WAITS_S = 0.02, 0.2
+
+# Gets a write, and a function that forwards it. It calls that once, and may take its time before and after.
+Watch = Callable[[Called, Callable[[], Awaitable[Answer]]], Awaitable[Answer]]
 
 
 class Strike(NamedTuple):
@@ -38,23 +39,14 @@ class Strike(NamedTuple):
     line: str | None = None
 
 
-@dataclass
-class Program:
-    """What the trials of one program share."""
+def matches(asked: Asked, patterns: Iterable[str]) -> bool:
+    """Whether a pattern fits a request's line, its address or its operation."""
+    names = asked.line, place(asked.address), f"{asked.verb} {place(asked.address)}", asked.operation
+    return any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
 
-    guard: Guard
-    timeout_s: float
-    restarts: int
-    pause_s: float
-    settle_s: float
-    reads: Sequence[str]  # patterns
-    service: Service | None = None
-    steps: Sequence[Step] = ()
-    writes_later: bool = False  # requests may still come after the command has ended
 
-    def is_read(self, asked: Asked) -> bool:
-        names = asked.line, place(asked.address), f"{asked.verb} {place(asked.address)}", asked.operation
-        return asked.is_read or any(fnmatchcase(name, pattern) for name in names for pattern in self.reads)
+def is_read(program: Program, asked: Asked) -> bool:
+    return not matches(asked, program.writes) and (asked.is_read or matches(asked, program.reads))
 
 
 class ProgramDriver:
@@ -62,232 +54,234 @@ class ProgramDriver:
         self,
         program: Program,
         strikes: Sequence[Strike],
-        run: str,
-        command: Sequence[str],
+        jobs: Sequence[Job],
         environment: Mapping[str, str],
+        watch: Watch | None = None,
     ) -> None:
-        self.log = Recorder(run, program.steps, [strike.fault for strike in strikes])
-        self.supervisor = Supervisor(environment)
-        self.doubts: list[str] = []
-        self.troubles: list[str] = []  # of the upstreams
-        self.waited_s = 0.0
-        self.program, self._strikes, self._command = program, strikes, command
-        self.workers: dict[Child | None, int] = {}  # None: a sender that somebody else started
-        self._fired = 0
-        self._requests = 0
-        self._writes_under_way = 0
-        self._last_request_s = time.monotonic()
-        self.is_over = False
-        self._held: Called | None = None  # the first request of an overlap, until a second meets it
+        self.log = Recorder([job.run for job in jobs], program.steps, [strike.fault for strike in strikes])
+        self.crew = Crew(program, jobs, self.log, environment)
+        self.program, self.strikes, self._watch = program, strikes, watch
+        self.is_over = False  # no process of the program can send anything more
+        self._fired = self._requests = 0
+        self._restarts = program.restarts and program.restarts + max(0, len(strikes) - 1)
+        self._restarts *= bool(strikes or watch)  # a fault-free run must succeed at once
+        self._rival: asyncio.Task[object] | None = None  # places the other order
+        self._copies = 0  # of an overlap, that are still placing the order
         self._outage: list[tuple[int, str, float]] = []  # one entry for each further failure
-        self._reviving = asyncio.Lock()
-        if program.service and program.service.child and program.service.is_up:
-            program.service.child.log.clear()
-            self._enter("service", program.service.child)
-
-    @property
-    def output(self) -> str:
-        return "".join(child.output for child in list(self.workers)[-4:] if child)
-
-    def running(self) -> list[Child]:
-        return [child for child in self.workers if child and not child.gone]
+        self._latecomer: Sender | None = None
 
     async def play(self) -> None:
-        fault = self._strikes[0].fault if self._strikes else None
+        tasks = [asyncio.create_task(each) for each in (self._work(), self.crew.keep_service_up())]
         try:
-            await self.revive_service()
-            if fault == "overlap":
-                for child in await asyncio.gather(self._run_once(), self._run_once()):
-                    await self._run_again(child)
-            else:
-                child = await self._run_again(await self._run_once())
-                if fault == "redelivered" and child.failure is None:
-                    await self._settle()
-                    self._fire(None)
-                    await self._run_again(await self._run_once())
-            self.is_over = not self.program.writes_later
-            await self._settle()
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
         finally:
-            await self.supervisor.close()
-        if self._fired < len(self._strikes):
-            self.doubts.append(NEVER_FIRED)
+            for task in (*tasks, *filter(None, [self._rival])):
+                task.cancel()
+                await asyncio.wait([task])
+            self.is_over = True
+            await self.crew.supervisor.close()
+            if (service := self.program.service) and service.child:
+                service.child.on_end = lambda _: None
+                if self.crew.clock:
+                    await service.child.close()
+        if self._fired < len(self.strikes):
+            self.log.doubt(NEVER_FIRED)
 
-    async def handle(self, exchange: Exchange, asked: Asked) -> None:
-        program, self._requests = self.program, self._requests + 1
+    async def handle(self, exchange: Exchange) -> None:
+        program, asked, self._requests = self.program, self.log.general(exchange.asked), self._requests + 1
         if self._requests > MAX_REQUESTS:
             raise OverLimit(f"the program made over {MAX_REQUESTS:,} requests in one trial")
-        is_read = program.is_read(asked)
-        self._last_request_s = time.monotonic()
-        self._writes_under_way += not is_read
+        is_write, strike = not is_read(program, asked), self._next_strike
+        must_be_sure = is_write and (
+            not program.steps or bool(strike and BLOWS[strike.fault].meets in SIGNALS)
+        )
+        sender = await self.crew.sender(exchange.port, may_guess=not must_be_sure)
+        if is_write and not ((front := program.fronts.get(asked.upstream)) and front.simulates):
+            program.guard.spend_write()
+        call = self.log.identify(sender.worker, exchange, sender.order, is_read=not is_write)
+        blow = self._blow_for(call, sender)
+        self.log.called(call)
+        injector = _ProgramInjector(exchange, self, call, sender)
         try:
-            strike = self._strikes[self._fired] if self._fired < len(self._strikes) else None
-            may_kill = strike is not None and BLOWS[strike.fault].meets in SIGNALS
-            sender = await self._sender(
-                exchange.port, may_guess=is_read or bool(program.steps and not may_kill)
-            )
-            if not is_read:
-                program.guard.spend_write()
-                program.writes_later |= not program.steps and (sender is None or sender.gone)
-            call = self.log.identify(self.workers[sender], asked, is_read=is_read)
-            blow = self._blow_for(call, sender)
-            self.log.called(call, asked)
-            if self._held and call.step == self._held.step:
-                self._held = None
-            await _ProgramInjector(exchange, self, asked, call, sender).impose(blow)
-            self.log.dropped(call)
+            self._stir(call)
+            if self.crew.clock and is_write and blow is NO_FAULT:
+                self._require_moved_clock(sender, exchange.port)
+            if is_write and not program.steps:
+                await self._learn_who_waits(sender)
+            await (injector.watched(self._watch) if self._watch and is_write else injector.impose(blow))
         finally:
-            self._writes_under_way -= not is_read
-            self._last_request_s = time.monotonic()
+            self.log.dropped(call)
+            self._stir(call)
 
-    async def revive_service(self) -> bool:
-        """Start the service if it is down or on its way down, and say whether it was."""
-        async with self._reviving:
-            if (service := self.program.service) is None or service.is_up:
-                return False
-            if service.child:
-                await service.child.exited.wait()
-            await service.start(lambda child: self._enter("service", child))
-            return True
+    async def take_late_write(self, exchange: Exchange) -> None:
+        """Pass on a write that comes after the trial has ended, and hold it against the trial."""
+        self._latecomer = self._latecomer or Sender(self.log.started("service"), None, None)
+        call = self.log.identify(self._latecomer.worker, exchange, None, is_read=False)
+        self.log.called(call)
+        await _ProgramInjector(exchange, self, call, self._latecomer).impose(NO_FAULT)
 
     async def hold(self, call: Called) -> None:
-        """Keep the first request from the service until the other copy has sent too, has ended, or waits."""
-        program, self._held = self.program, call
+        """Keep a request from the service until the other copy, or the other order, has reacted."""
+        program, log, sent = self.program, self.log, len(self.log.calls)
+        is_overlap = BLOWS[self.strikes[0].fault].meets is Meets.RIVAL
+        if not is_overlap:
+            self._rival = asyncio.create_task(self.crew.place(1, self._restarts))
+        began_s = time.monotonic()
 
         def have_met() -> bool:
-            return self._held is None or (len(self.supervisor.running) < 2 and not program.writes_later)
+            has_ended = self._copies < 2 if self._rival is None else self._rival.done()
+            if is_overlap and any(
+                (each.role, each.step) == (Role.STEP, call.step) for each in log.calls[sent:]
+            ):
+                return True
+            return (has_ended and not program.writes_later) or (not is_overlap and log.is_complete(1))
 
-        idle_s = max(_LOCKED_S, program.settle_s if program.writes_later else 0)
-        if not await await_rivals(self.running, have_met, idle_s, program.timeout_s / 2):
-            self.doubts.append(NO_OVERLAP)
-        self._held = None
+        def is_starting() -> bool:
+            return not self.crew.commands_running and time.monotonic() - began_s < _TRIGGER_WAITS_S
 
-    def _enter(self, what: str, child: Child | None) -> None:
-        self.workers[child] = worker = self.log.started(what)
-        if child:
-            child.on_end = lambda ended: self.log.ended(worker, ended.failure)
+        idle_s = max(0.8 * program.late_s, _TRIGGER_WAITS_S)  # the service may take that long, and no longer
+        if not await await_rivals(
+            self.crew.alive, have_met, idle_s, program.timeout_s / 2 + idle_s, is_starting
+        ):
+            log.doubt(NO_OVERLAP)
 
-    async def _sender(self, port: int, *, may_guess: bool) -> Child | None:
-        service = self.program.service and self.program.service.child
-        child = await self.supervisor.owner(port, may_guess=may_guess and not service)
-        if child is None and service and service in self.workers and (may_guess or service.has_socket(port)):
-            return service
-        if child is None and None not in self.workers:
-            self._enter("outsider", None)
-        return child
+    async def await_lateness(self, call: Called, asked: Asked) -> None:
+        """Wait until the program has sent it again or has ended, or for as long as a service may take."""
+        front, sent = self.program.fronts.get(asked.upstream), len(self.log.calls)
+        is_slow = BLOWS[self.strikes[self._fired - 1].fault].meets is Meets.SLOW_REPLY
+        deadline_s = time.monotonic() + self.program.late_s - (front.lag_s if front and not is_slow else 0)
 
-    def _blow_for(self, call: Called, sender: Child | None) -> Blow:
+        def was_sent_again() -> bool:
+            later = (
+                each for each in self.log.calls[sent:] if (each.step, each.role) == (call.step, call.role)
+            )
+            return not is_slow and any(self.log.sightings[each.request].answer for each in later)
+
+        while time.monotonic() < deadline_s and not (self.is_over or was_sent_again()):
+            await asyncio.sleep(_TICK_S)
+
+    @property
+    def _next_strike(self) -> Strike | None:
+        return self.strikes[self._fired] if self._fired < len(self.strikes) else None
+
+    async def _work(self) -> None:
+        crew, orders = self.crew, 1
+        self._copies = 2 if self.strikes and BLOWS[self.strikes[0].fault].meets is Meets.RIVAL else 1
+        has_succeeded = any(await asyncio.gather(*(self._place_a_copy() for _ in range(self._copies))))
+        while has_succeeded and (strike := self._next_strike) and BLOWS[strike.fault].meets in AFTER_THE_WORK:
+            await crew.finish(1, lambda: None)
+            self._fire(None)
+            if BLOWS[strike.fault].meets is Meets.REDELIVERY:
+                await crew.place(0, self._restarts)
+            else:
+                orders = len(self.log.runs)
+                await crew.place_during_a_restart(1 if orders > 1 else None, self._restarts)
+        ending = await crew.finish(orders, self._end_unless_racing)
+        if self._rival:  # it may have begun only while the first order was being finished
+            await self._rival
+            ending = await crew.finish(2, lambda: setattr(self, "is_over", True))
+        self.log.events.append(Ended(self.log.now_ms, ending))
+
+    def _end_unless_racing(self) -> None:
+        self.is_over = self._rival is None
+
+    async def _place_a_copy(self) -> bool:
+        child = await self.crew.place(0, self._restarts)
+        self._copies -= 1
+        return child.failure is None
+
+    def _stir(self, call: Called) -> None:
+        if call.role is not Role.READ or call.order is not None:  # a poll for other work says nothing of this
+            self.crew.last_stir_s = time.monotonic()
+
+    async def _learn_who_waits(self, sender: Sender) -> None:
+        program, crew = self.program, self.crew
+        if sender.order is not None:
+            await asyncio.sleep(_OVERLAP_SHOWS_S)
+            return
+        program.is_triggered = True
+        await wait_idle(
+            crew.alive, _TRIGGER_WAITS_S, program.timeout_s / 2, lambda: not crew.commands_running
+        )
+        program.writes_later |= not crew.commands_running
+
+    def _blow_for(self, call: Called, sender: Sender) -> Blow:
         if self._outage and self._outage[-1][:2] == (call.worker, call.line):
-            return BLOWS[self._strikes[-1].fault] if time.monotonic() < self._outage.pop()[2] else NO_FAULT
-        if self._fired == len(self._strikes):
+            return BLOWS[self.strikes[-1].fault] if time.monotonic() < self._outage.pop()[2] else NO_FAULT
+        if (strike := self._next_strike) is None:
             return NO_FAULT
-        strike = self._strikes[self._fired]
-        if call.line != strike.line and not (call.role is Role.STEP and call.step == strike.step):
+        steps = [call.step, *(step for _, step, _ in call.items)]
+        if call.line != strike.line and not (call.role is Role.STEP and strike.step in steps):
             return NO_FAULT
         blow = BLOWS[strike.fault]
-        if blow.meets in SIGNALS and (sender is None or sender.gone):
-            self.doubts.append(_NOT_KILLED)
+        if blow.meets in SIGNALS and (sender.child is None or sender.child.was_killed):
+            self.log.doubt(_NOT_KILLED)
             self._fired += 1
             return NO_FAULT
-        if call.role is Role.READ and blow.meets is not Meets.SILENCE and not self.program.writes_later:
+        is_an_error = blow.meets not in (Meets.SILENCE, Meets.SLOW_REPLY, *RACES)
+        if call.role is Role.READ and is_an_error and not self.program.is_triggered:
             self._outage = [(call.worker, call.line, time.monotonic() + _OUTAGE_S)] * (_OUTAGE_FAILURES - 1)
+        if blow.meets is Meets.KILL_UNTIL_TOMORROW and sender.child:
+            process = socket_owner(sender.child.members(), self.log.sightings[call.request].exchange.port)
+            self.crew.clock = (process and clock.tomorrow(process, self.crew.supervisor.environment)) or {}
+            if not self.crew.clock:
+                self.log.doubt(CLOCK_STOOD)
         self._fire(call.worker)
         return blow
+
+    def _require_moved_clock(self, sender: Sender, port: int) -> None:
+        process = sender.child and socket_owner(sender.child.members(), port)
+        if process and not clock.has_moved(process):
+            self.log.doubt(CLOCK_STOOD)
 
     def _fire(self, worker: int | None) -> None:
         self.log.fired(self._fired, worker)
         self._fired += 1
 
-    async def _run_once(self) -> Child:
-        timeout_s = self.program.timeout_s
-        child = await self.supervisor.run(self._command, timeout_s, None, lambda c: self._enter("command", c))
-        if child.failure and child.failure.reason is StopReason.HUNG:
-            self.doubts.append(f"the command did not end within {timeout_s:g} s; raise --timeout")
-        return child
-
-    async def _run_again(self, child: Child) -> Child:
-        """Restart the command until it succeeds. Allow one more restart for each extra fault."""
-        program = self.program
-        for _ in range(
-            program.restarts + len(self._strikes) - 1 if self._strikes and program.restarts else 0
-        ):
-            if child.failure is None or child.failure.reason is StopReason.HUNG:
-                break
-            await self.revive_service()
-            await asyncio.sleep(program.pause_s)
-            child = await self._run_once()
-        return child
-
-    async def _settle(self) -> None:
-        """Wait until no write is under way and, if more may come, until the wire has been quiet."""
-        program, revivals = self.program, 0
-        deadline_s = time.monotonic() + program.timeout_s + _PATIENCE * program.settle_s
-        while time.monotonic() < deadline_s and revivals <= _MAX_REVIVALS:
-            if self._writes_under_way and not self._service_is_down():
-                await asyncio.sleep(0.002)
-            elif await self.revive_service():
-                revivals += 1
-            elif await self._stays_quiet(deadline_s - time.monotonic()):
-                return
-        self.doubts.append(
-            "the wire never went quiet; raise --timeout, or lower --settle if the program polls"
-        )
-
-    def _service_is_down(self) -> bool:
-        return bool(self.program.service and self.program.service.child and self.program.service.child.gone)
-
-    async def _stays_quiet(self, longest_s: float) -> bool:
-        program, last_s, began_s = self.program, self._last_request_s, time.monotonic()
-        is_missing = not (self.log.is_complete if program.steps else self.log.writes)
-        quiet_s = program.settle_s * (_PATIENCE if is_missing else 1)
-        if program.steps and not program.writes_later:
-            return True
-        if not (program.writes_later or is_missing):
-            quiet_s = min(quiet_s, 0.2)  # only to learn whether anything comes after the command's end
-        if not program.writes_later and any(child.status for child in self.supervisor.children):
-            return True
-
-        def stirs() -> bool:
-            return self._last_request_s != last_s or self._service_is_down()
-
-        is_in_time = await wait_idle(self.running, quiet_s, longest_s, stirs)
-        self.waited_s += time.monotonic() - began_s
-        return is_in_time and not stirs()
-
 
 class _ProgramInjector(Injector):
-    def __init__(
-        self, exchange: Exchange, driver: ProgramDriver, asked: Asked, call: Called, sender: Child | None
-    ) -> None:
+    def __init__(self, exchange: Exchange, driver: ProgramDriver, call: Called, sender: Sender) -> None:
         super().__init__(exchange)
-        self._driver, self._asked, self._sender = driver, asked, sender
+        self._driver, self._sender = driver, sender
         self._call = self._forwarded = call
 
+    async def watched(self, watch: Watch) -> None:
+        """Pass a write on with no fault, at the pace of a watcher."""
+        self.heard(answer := await watch(self._call, self._forward))
+        if answer.said:
+            await self.exchange.reply()
+        else:
+            self.exchange.drop()
+
     async def kill(self) -> None:
-        assert self._sender
-        self._sender.kill()
+        assert self._sender.child
+        self._sender.child.kill()
 
     async def terminate(self) -> None:
-        sender = self._sender
-        assert sender
-        sender.terminate()
-        await wait_idle(self._driver.running, SIGTERM_FLIGHT_S, 2, lambda: sender.gone)
+        child = self._sender.child
+        assert child
+        child.terminate()
+        await wait_idle(lambda: [child], SIGTERM_FLIGHT_S, 2, lambda: child.gone)
 
     async def await_rival(self) -> None:
         await self._driver.hold(self._call)
 
     async def await_lateness(self) -> None:
-        await wait_idle(self._driver.running, _LATE_S, _LATEST_S, lambda: self._driver.is_over)
+        await self._driver.await_lateness(self._call, self.exchange.asked)
 
     def served(self, answer: Answer) -> None:
         driver = self._driver
-        driver.troubles += [answer.trouble] if answer.trouble else []
         driver.program.guard.secrets.learn(answer.envelope | answer.fields)
-        driver.log.served(self._forwarded, self._asked, answer)
+        driver.log.served(self._forwarded, answer)
+        if answer.trouble and not any(BLOWS[each.fault].meets is Meets.RESTART for each in driver.strikes):
+            driver.log.doubt(answer.trouble)
 
     def heard(self, answer: Answer, flaw: str = "") -> None:
-        if not (self._sender and self._sender.gone and self._sender.failure):
+        if not (self._sender.child and self._sender.child.was_killed):
             self._driver.log.heard(self._call, answer, flaw)
 
     def copied(self) -> None:
-        self._forwarded = self._driver.log.identify(self._call.worker, self._asked, is_read=False)
-        self._driver.log.called(self._forwarded, self._asked)
+        log = self._driver.log
+        self._forwarded = log.identify(self._call.worker, self.exchange, self._sender.order, is_read=False)
+        log.called(self._forwarded)

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 
 from irrevon_bench.drivers.wires.base import SILENCE, Answer, Exchange
-from irrevon_bench.model.faults.blows import ERRORS, FLAWS, Blow, Lands, Meets
+from irrevon_bench.model.faults.blows import ERRORS, FLAWS, RACES, SUDDEN_DEATHS, Blow, Lands, Meets
 
 NO_FAULT = Blow(Lands.NOW, Meets.REPLY)
 LATE_S = 5.0  # the longest that a service may take, unless the user states another bound
@@ -20,7 +20,7 @@ class Injector(ABC):
 
     async def impose(self, blow: Blow) -> None:
         lands, meets = blow
-        if meets in (Meets.REPLY, Meets.RIVAL, Meets.SIGTERM) and lands is Lands.NOW:
+        if meets in (Meets.REPLY, Meets.SIGTERM, *RACES) and lands is Lands.NOW:
             await self._after_a_wait(meets)
             return
         if meets is Meets.KILL_IN_FLIGHT:
@@ -44,7 +44,7 @@ class Injector(ABC):
         await self.kill()
 
     async def await_rival(self) -> None:  # noqa: B027
-        """Wait until another copy of the caller has reacted."""
+        """Wait until another copy of the caller, or another order, has reacted."""
 
     async def await_lateness(self) -> None:  # noqa: B027
         """Wait for as long as a late request or a slow reply takes."""
@@ -63,14 +63,14 @@ class Injector(ABC):
             self.served(answer)
             self.heard(answer)
 
-        if meets is Meets.RIVAL:
+        if meets in RACES:
             await self.await_rival()
         elif meets is Meets.SIGTERM:
             await self.terminate()
         await self.exchange.relay(pass_on)
 
     async def _meet(self, meets: Meets, answer: Answer, *, has_landed: bool) -> None:
-        if meets in (Meets.KILL, Meets.KILL_IN_FLIGHT):
+        if meets in SUDDEN_DEATHS:
             await self.kill()
             self.exchange.drop()
         elif meets is Meets.OPEN_SOCKET:

@@ -1,207 +1,306 @@
-"""Writes one trial's log from what passes the proxy."""
+"""Writes one trial's log from what passes the wires. It says which order and step each request is for."""
 
 import re
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from itertools import islice
 from secrets import token_bytes
 
 from irrevon_bench.drivers.processes.child import Failure
-from irrevon_bench.drivers.trial.steps import Step, Write, id_fields
-from irrevon_bench.drivers.wires.base import RUN, Answer, Asked, is_word
+from irrevon_bench.drivers.trial import values
+from irrevon_bench.drivers.trial.steps import GIVEN, Sighting, Step
+from irrevon_bench.drivers.wires.base import RUN, Answer, Asked, Exchange
 from irrevon_bench.model import events as ev
-from irrevon_bench.model.calls import Acceptance, Called, Heard, Role, Served, Started, WireHistory
-from irrevon_bench.ports import Outcome, Status
+from irrevon_bench.model.calls import ADDRESS, Called, Doubted, Heard, Role, Served, Started, WireHistory
+from irrevon_bench.ports import Outcome
 
 _MAX_PARTS = 60
-_UNDO = re.compile(
-    r"cancel|refund|void|release|roll.?back|revert|revers|undo|delet|compensat|offset|unreserve|remove|restock",
-    re.IGNORECASE,
-)
-
-
-@dataclass(eq=False)
-class Made:
-    name: str  # in the log, where it must be unique
-    id: str | None
-    step: int
-    asked: Asked
-    undone: bool = False
-
-
-def undone_by(asked: Asked, effects: Sequence[Made]) -> list[Made]:
-    """The effects that this write may mean to undo: none if it is no undo, and several if it is unclear."""
-    verbs = [value for value in asked.fields.values() if is_word(value)]
-    if not _UNDO.search(" ".join([asked.verb, *asked.address, asked.operation, *verbs])):
-        return []
-    mine = [effect for effect in effects if effect.asked.upstream == asked.upstream]
-    values = {
-        *asked.address,
-        *(v for n, v in asked.fields.items() if not re.search("amount|quantity|qty", n)),
-    }
-    named = [effect for effect in mine if effect.id in values]
-    found = named or [effect for effect in mine if not effect.undone] or mine
-    # Ids may repeat between collections, and a saga undoes its latest step first.
-    best = max(reversed(found), key=lambda effect: _kinship(asked, effect.asked), default=None)
-    return [effect for effect in found if best and effect.step == best.step]
-
-
-def _kinship(undo: Asked, made: Asked) -> int:
-    text = " ".join([*undo.address, undo.operation, *undo.fields]).lower()
-    return sum(word.lower()[:5] in text for word in (*made.address, made.operation) if word and is_word(word))
+_SHORTEST_ID = 6  # a shorter value that two messages share is traced only if it is a number
+_WORDS = re.compile(r"[^\s=;,]+")
 
 
 class Recorder:
-    def __init__(self, run: str, steps: Sequence[Step], faults: Sequence[str]) -> None:
-        self.run, self._steps, self._faults = run, steps, faults
-        self.writes: list[Write] = []  # those that succeeded, while there are no steps yet
+    def __init__(self, runs: Sequence[str], steps: Sequence[Step], faults: Sequence[str]) -> None:
+        """`runs` are the tokens of the trial's orders."""
+        self.runs, self._steps, self._faults = runs, steps, faults
+        self.events: WireHistory = [
+            ev.Began(0, 0, "+".join(faults), len(faults), 0),
+            *(each.fixed for each in steps),
+        ]
+        self.sightings: dict[int, Sighting] = {}  # by request
+        self.calls: list[Called] = []  # the writes
         self.last_write_s = self._origin_s = time.monotonic()
-        self.events: WireHistory = [ev.Began(0, 0, "+".join(faults), len(faults), 0)]
-        self.events += [ev.IntentFixed(0, step.number, True, True, (_name(step),)) for step in steps]
         self._salt = token_bytes(16)
-        self._workers = self._requests = 0
-        self._effects: list[Made] = []
-        self._sent: list[tuple[Called, Asked]] = []  # the steps
-        self._in_flight: dict[int, int | None] = {}  # by request: its step
-        self._undoes: dict[int, list[Made]] = {}  # by request
-        self._undid: dict[str, list[Made]] = {}  # by what the undo said
+        self._workers = self._requests = self._commands = 0
+        self._in_flight: set[int] = set()  # writes
+        self._commands_before: dict[int, int] = {}  # by request: how often the command had started
+        self._heard_success: set[int] = set()
+        self._has_fired = False
+        self._given: dict[str, tuple[str, int | None]] = {}  # by a reply's value: its origin, and whose order
+        self._ids: dict[str, list[Called]] = {}  # by a mark of a step's reply: the requests that got it
 
     @property
     def now_ms(self) -> int:
         return int(1000 * (time.monotonic() - self._origin_s))
 
     @property
-    def steps(self) -> int:
-        return len(self._steps)
+    def is_writing(self) -> bool:
+        return bool(self._in_flight)
 
-    @property
-    def is_complete(self) -> bool:
-        """Whether every step seems to stand."""
-        return len({effect.step for effect in self._effects if not effect.undone}) == len(self._steps)
+    def accepted(self) -> list[Called]:
+        return [call for call in self.calls if (answer := self.sightings[call.request].answer) and answer.ok]
 
-    def started(self, what: str) -> int:
-        self.events.append(Started(self.now_ms, self._workers, what))
-        self._workers += 1
+    def is_complete(self, order: int) -> bool:
+        """Whether the program has heard of a success for each of an order's steps."""
+        heard = {
+            c.step
+            for c in self.calls
+            if c.request in self._heard_success and (c.role, c.order) == (Role.STEP, order)
+        }
+        return all(step.number in heard for step in self._steps if step.fixed.has_order)
+
+    def started(self, what: str, order: int = 0) -> int:
+        self.events.append(Started(self.now_ms, self._workers, what, order))
+        self._workers, self._commands = self._workers + 1, self._commands + (what == "command")
         return self._workers - 1
 
     def ended(self, worker: int, failure: Failure | None) -> None:
         now_ms = self.now_ms
-        done = ev.Answered(now_ms, worker, Outcome.DONE)
-        self.events.append(ev.Stopped(now_ms, worker, *failure) if failure else done)
+        self.events.append(
+            ev.Stopped(now_ms, worker, *failure) if failure else ev.Answered(now_ms, worker, Outcome.DONE)
+        )
 
     def fired(self, fault: int, worker: int | None) -> None:
+        self._has_fired = True
         self.events.append(ev.FaultFired(self.now_ms, fault, self._faults[fault], worker))
 
-    def identify(self, worker: int, asked: Asked, *, is_read: bool) -> Called:
-        """What a request is. It is not in the log until it is `called`."""
-        request, self._requests = self._requests, self._requests + 1
-        role, number, line = Role.READ if is_read else Role.OTHER, None, asked.line
-        if not is_read and (step := self._step_of(asked)):
-            role, number, line = Role.STEP, step.number, step.label
-        elif not is_read and (targets := self._targets_of(asked)):
-            role, number, self._undoes[request] = Role.UNDO, targets[0].step, targets
-        parts = {} if is_read else {n: self._digest(v) for n, v in islice(asked.parts.items(), _MAX_PARTS)}
-        return Called(self.now_ms, worker, request, line, role, number, parts, asked.key)
+    def doubt(self, why: str, *, voids: bool = False) -> None:
+        self.events.append(Doubted(self.now_ms, why, voids))
 
-    def called(self, call: Called, asked: Asked) -> None:
+    def general(self, asked: Asked) -> Asked:
+        for run in self.runs:
+            asked = asked.for_any_order(run)
+        return asked
+
+    def identify(
+        self, worker: int, exchange: Exchange, senders_order: int | None, *, is_read: bool
+    ) -> Called:
+        """Say what a request is. It is not in the log until it is `called`."""
+        request, self._requests, raw = self._requests, self._requests + 1, exchange.asked
+        order = self._order_in([*raw.fields, *raw.fields.values(), *raw.address])
+        order = self._order_in(raw.envelope.values(), traces=False) if order is None else order
+        has_order, asked = order is not None, self.general(raw)
+        order = senders_order if order is None else order
+        seen = Sighting(
+            asked, self._lasting(asked, raw), exchange, self.runs[order or 0], has_order, self.is_writing
+        )
+        self.sightings[request] = seen
+        if is_read:
+            return Called(
+                self.now_ms,
+                worker,
+                request,
+                asked.line,
+                Role.READ,
+                None,
+                {},
+                None,
+                order if has_order else None,
+            )
+        parts = {name: self._digest(value) for name, value in islice(asked.parts.items(), _MAX_PARTS)}
+        call = Called(self.now_ms, worker, request, asked.line, Role.OTHER, None, parts, None, order or 0)
+        named = [each for value in (*raw.address, *raw.fields.values()) for each in self._ids.get(value, ())]
+        named += [c for c in self.calls if raw.names_its_target and self._is_target_of(c, raw)]
+        call.names = tuple(each.request for each in named)
+        if step := self._step_of(call, seen, named):
+            call.role, call.step, call.line, call.key = Role.STEP, step.number, step.fixed.label, step.key
+            call.parts |= {step.key: self._digest(asked.parts.get(step.key, ""))} if step.key else {}
+            if order is None and step.fixed.has_order and len(self.runs) > 1:
+                self.doubt(f"{call.line} names neither of the two orders; pass {{run}} on to it", voids=True)
+        elif named:
+            call.role, call.step = Role.UNDO, named[-1].step
+        elif not has_order and any(each.has_token for each in self._steps):
+            call.role = Role.NO_ORDER
+        return call
+
+    def called(self, call: Called) -> None:
         call.at_ms = self.now_ms
         self.events.append(call)
-        if call.role is Role.STEP:
-            self._sent.append((call, asked))
-            self._in_flight[call.request] = call.step
+        if call.role is not Role.READ:
+            self.calls.append(call)
+            self._in_flight.add(call.request)
+            self._commands_before[call.request] = self._commands
 
     def dropped(self, call: Called) -> None:
-        """Nothing more will come of the request."""
-        self._in_flight.pop(call.request, None)
+        """Note that nothing more will come of a request."""
+        self._in_flight.discard(call.request)
 
     def heard(self, call: Called, answer: Answer, flaw: str = "") -> None:
+        self._heard_success |= {call.request} if answer.ok else set()
         self.events.append(Heard(self.now_ms, call.request, answer.said, answer.acceptance, flaw))
 
-    def served(self, call: Called, asked: Asked, answer: Answer) -> None:
+    def served(self, call: Called, answer: Answer) -> None:
         self.dropped(call)
-        is_write = call.role is not Role.READ
-        if is_write:
-            self.last_write_s = time.monotonic()
-        is_unclear = is_write and answer.acceptance is Acceptance.UNKNOWN
-        served = Served(self.now_ms, call.request, answer.said, answer.acceptance, None, is_unclear)
-        self.events.append(served)
-        if not (answer.ok and is_write):
-            return
-        if call.role is Role.STEP and call.step is not None:
-            self._commit(served, self._steps[call.step], asked, answer)
-            return
-        served.id = next((answer.fields[name][:80] for name in id_fields(asked, answer, self.run)), None)
-        if call.role is Role.UNDO:
-            self._undo(served, call, asked)
-        elif not self._steps:
-            self.writes.append(Write(asked, answer, self.run))
+        seen = self.sightings[call.request]
+        seen.answer, self.last_write_s = (
+            answer,
+            self.last_write_s if call.role is Role.READ else time.monotonic(),
+        )
+        own = values.own_values(seen.exchange.asked, answer) if answer.ok else {}
+        origin = self._digest(repr((seen.asked.line, sorted(seen.lasting.items()))), b"")
+        for name, value in own.items():
+            if (len(value) >= _SHORTEST_ID or value.isdecimal()) and not self._is_constant(call, name):
+                self._given.setdefault(
+                    value, (f"{GIVEN}{origin}.{name}", call.order if seen.has_order else None)
+                )
+        names = self._steps[call.step].marks if call.role is Role.STEP and call.step is not None else []
+        marks = [value for mark in names for name, value in own.items() if values.in_any_item(name) == mark]
+        for value in marks:
+            self._ids.setdefault(value, []).append(call)
+        kind = answer.is_new, answer.is_replay, answer.is_pending, answer.removes, answer.made
+        shown, whole = marks[0][:80] if marks else None, self._digest(repr(answer.fields))
+        digests = tuple(map(self._digest, marks))
+        self.events.append(
+            Served(self.now_ms, call.request, answer.said, answer.acceptance, shown, digests, whole, *kind)
+        )
+        if answer.unsimulated:
+            self.doubt(answer.unsimulated, voids=True)
 
-    def close(self) -> WireHistory:
-        effects = tuple((each.name, _name(self._steps[each.step]), each.undone) for each in self._effects)
-        return [*self.events, ev.ReadBack(self.now_ms, effects, len(self.events))]
+    def _is_constant(self, call: Called, name: str) -> bool:
+        """Whether the ledger shows that this field of a step's reply is the same for every order."""
+        return call.role is Role.STEP and values.in_any_item(name) not in self._steps[call.step or 0].marks
 
-    def _step_of(self, asked: Asked) -> Step | None:
-        if not (fitting := [step for step in self._steps if step.fits(asked)]):
-            return None
-        best = max(step.likeness(asked) for step in fitting)
-        twins = [step for step in fitting if step.likeness(asked) == best]
-        earlier = [
-            (call.step, sketch) for call, sketch in self._sent if call.step in {s.number for s in twins}
+    def _order_in(self, texts: Iterable[str], *, traces: bool = True) -> int | None:
+        texts = list(texts)
+        whole = " ".join(texts).lower()
+        named = next((order for order, run in enumerate(self.runs) if run in whole), None)
+        traced = (
+            self._given[text][1] for text in texts if traces and text in self._given and not _is_small(text)
+        )
+        return next((each for each in traced if each is not None), None) if named is None else named
+
+    def _lasting(self, asked: Asked, raw: Asked) -> dict[str, str]:
+        """Its values without times. One that an earlier reply gave is named by where it came from."""
+        parts = {f"/{place + 1}": each for place, each in enumerate(asked.address)} | asked.fields
+        given = {f"/{place + 1}": each for place, each in enumerate(raw.address)} | raw.fields
+        found = {
+            name: self._given[given[name]][0]
+            if given.get(name) in self._given and RUN not in value and not _is_small(value, name)
+            else values.timeless(value)
+            for name, value in parts.items()
+        }
+        echoed = [
+            n
+            for n, v in raw.envelope.items()
+            if any(word in self._given for word in _WORDS.findall(v) if not _is_small(word))
         ]
-        # Steps that differ only in what is masked: by that if it is kept between sends, or else in turn.
-        if len({_identity(step.example) for step in twins}) == len(twins):
-            for number, sketch in earlier:
-                if _identity(sketch) == _identity(asked) and number is not None:
-                    return self._steps[number]
-        taken = {*self._in_flight.values(), *(effect.step for effect in self._effects if not effect.undone)}
+        echoed += [name for name in raw.fields if found.get(name, "").startswith(GIVEN)]
+        return found | {f"{GIVEN}{name}": name for name in echoed}
+
+    def _is_target_of(self, earlier: Called, raw: Asked) -> bool:
+        made = self.sightings[earlier.request].exchange.asked
+        return (
+            earlier.role is Role.STEP
+            and made.names_its_target
+            and made.address == raw.address
+            and made.verb != raw.verb
+        )
+
+    def _step_of(self, call: Called, seen: Sighting, named: list[Called]) -> Step | None:
+        """A resend is known by where it goes and whose order it is, even with another counter or time."""
+        fitting = [step for step in self._steps if step.goes_to(seen.asked)]
+        batches = [step for step in fitting or self._steps if step.items and step.is_near(seen.asked)]
+        if not (named and not fitting) and (
+            items := self._items_in(call, seen, batches, is_elsewhere=not fitting)
+        ):
+            call.items = items
+            return self._steps[items[0][1]]
+        if not fitting:
+            return None
+        best = max(step.likeness(seen) for step in fitting)
+        step = self._in_turn([each for each in fitting if each.likeness(seen) == best], call, seen)
+        earlier = [c for c in self.calls if (c.role, c.order, c.step) == (Role.STEP, call.order, step.number)]
+        if any(each.step == step.number for each in named) and step.key != ADDRESS:
+            return None
+        if reworded := _reworded(step, seen):
+            was_done = (
+                earlier and earlier[-1].request in self._heard_success and earlier[-1].worker == call.worker
+            )
+            if was_done or (not earlier and self._has_fired):
+                return None
+            call.reworded = reworded
+        if (
+            earlier
+            and not step.has_token
+            and self._commands
+            > self._commands_before[earlier[-1].request] - (earlier[-1].worker != call.worker)
+        ):
+            before = self.sightings[earlier[-1].request].lasting
+            if other := next(
+                (name for name in step.varying if before.get(name) != seen.lasting.get(name)), None
+            ):
+                other = "id in its address" if other.startswith("/") else other
+                why = (
+                    f"the next start placed a different order: {step.line} had another {other}; make "
+                    f"it from {{run}}"
+                )
+                self.doubt(why, voids=True)
+        return step
+
+    def _in_turn(self, twins: list[Step], call: Called, seen: Sighting) -> Step:
+        """Choose among steps that are alike: by a key that was sent before, or else the first that is due."""
+        numbers = [step.number for step in twins]
+        earlier = [
+            c for c in self.calls if c.role is Role.STEP and c.order == call.order and c.step in numbers
+        ]
+        for each in earlier:
+            parts = self.sightings[each.request].asked.parts
+            if each.key and each.step is not None and parts.get(each.key) == seen.asked.parts.get(each.key):
+                return self._steps[each.step]
+        accepted = {each.request for each in self.accepted()} | self._in_flight
+        taken = {each.step for each in earlier if each.request in accepted}
         return next((step for step in twins if step.number not in taken), twins[len(earlier) % len(twins)])
 
-    def _targets_of(self, asked: Asked) -> list[Made]:
-        """An undo that is sent again means what it meant before, unless that step has been made anew."""
-        before = self._undid.get(_request_text(asked), [])
-        is_remade = before and any(e.step == before[0].step and not e.undone for e in self._effects)
-        return before if before and not is_remade else undone_by(asked, self._effects)
+    def _items_in(
+        self, call: Called, seen: Sighting, batches: list[Step], *, is_elsewhere: bool
+    ) -> tuple[tuple[int, int, int], ...]:
+        """The items that a request carries, however it groups them: in a list, or one alone."""
+        if not batches:
+            return ()
+        known = [(step, number, item) for step in batches for number, item in enumerate(step.items)]
+        lists, raws = values.lists_in(seen.lasting), values.lists_in(seen.exchange.asked.fields)
+        prefix, found = batches[0].prefix, []
+        for item, raw in zip(lists.get(prefix, [seen.lasting]), raws.get(prefix, [{}]), strict=False):
+            scores = [
+                sum(item.get(n) == v or (not n and v in item.values()) for n, v in each.items())
+                for *_, each in known
+            ]
+            step, number, likest = known[scores.index(max(scores))]
+            is_clear = scores.count(max(scores)) == 1 and max(scores) > 0
+            if is_clear and (max(scores) == len(likest) or not is_elsewhere):
+                order = self._order_in(raw.values(), traces=False)
+                found.append(((call.order or 0) if order is None else order, step.number, number))
+        return tuple(found)
 
-    def _commit(self, served: Served, step: Step, asked: Asked, answer: Answer) -> None:
-        served.id = made = answer.fields.get(step.id_field or "", "")[:200] or None
-        earlier = [effect for effect in self._effects if effect.step == step.number]
-        stands = any(not effect.undone for effect in earlier)
-        general = made and made.replace(self.run, RUN)
-        is_chosen = general and general in (*asked.address, asked.fields.get("id"))
-        is_known = made is not None and any(
-            effect.id == general and self._steps[effect.step].fits(asked) for effect in self._effects
-        )
-        if (answer.is_replay and earlier) or (is_known and (stands or not is_chosen)):
-            return
-        if made is None and stands:
-            served.unclear = True
-            return
-        name = made or f"#r{served.request}"
-        name += f" (r{served.request})" if any(effect.name == name for effect in self._effects) else ""
-        self._effects.append(Made(name, general, step.number, asked))
-        self.events.append(ev.Committed(self.now_ms, served.request, name, _name(step)))
-
-    def _undo(self, served: Served, call: Called, asked: Asked) -> None:
-        targets = self._undid[_request_text(asked)] = self._undoes[call.request]
-        standing = [effect for effect in targets if not effect.undone]
-        served.unclear = len(standing) > 1
-        for effect in standing[-1:]:
-            effect.undone = True
-            self.events.append(ev.Compensated(self.now_ms, call.worker, effect.name, Status.OK))
-
-    def _digest(self, value: str) -> str:
-        return blake2b(value.encode(errors="replace"), key=self._salt, digest_size=4).hexdigest()
+    def _digest(self, value: str, salt: bytes | None = None) -> str:
+        key = self._salt if salt is None else salt
+        return blake2b(value.encode(errors="replace"), key=key, digest_size=6).hexdigest()
 
 
-def _name(step: Step) -> str:
-    return f"step {step.number + 1}"
+def _is_small(value: str, name: str = "") -> bool:
+    """Whether a number could be a quantity as well as an id. In an address, it is an id."""
+    return len(value) < _SHORTEST_ID and not name.startswith("/")
 
 
-def _request_text(asked: Asked) -> str:
-    return repr((asked.upstream, asked.verb, asked.address, asked.fields))
-
-
-def _identity(asked: Asked) -> str:
-    return asked.parts[asked.key] if asked.key else _request_text(asked)
+def _reworded(step: Step, seen: Sighting) -> str | None:
+    """A field that says something else than the step's does."""
+    for name, value in step.stable.items():
+        now = seen.lasting.get(name, value)
+        if (
+            not name.startswith(GIVEN)
+            and GIVEN not in value + now
+            and values.countless(now) != values.countless(value)
+        ):
+            return name
+    return None

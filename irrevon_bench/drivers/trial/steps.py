@@ -2,132 +2,251 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
 
-from irrevon_bench.drivers.wires.base import ID, RUN, Answer, Asked, is_word, leaf
+from irrevon_bench.drivers.trial import values
+from irrevon_bench.drivers.wires.base import ID, RUN, Answer, Asked, Exchange, is_word
+from irrevon_bench.model.calls import ADDRESS, StepFixed
 
-# Two runs may agree on these by chance: a time within one second, or an id that a fresh service gives again.
-_PASSING_VALUE = re.compile(
-    r"\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?|\d\d:\d\d:[\d.]+|\d{9,}(?:\.\d+)?|(?=[a-f-]{0,36}\d)[\da-f-]{16,}"
-)
-_PASSING_NAME = re.compile(
-    r"(?i:(^|[_-])(id|key|token|nonce|time|timestamp|ts|at|date|pid|attempts?|retry|retries|try)$)|[a-z](Id|At)$"
-)
-_ID = re.compile(r"(?i:^(id|sid|uuid|guid|number|location|ts|arn)$|[_-](id|sid|uuid|arn)$)|[a-z](Id|ID|Arn)$")
-_OF_THE_CALL = re.compile(r"^x?.?(req|request|trace|span|correlation|session|log).?id$", re.IGNORECASE)
+GIVEN = "\0given by "  # begins what stands for a value that an earlier reply gave
 _NUMBERED_WORD = re.compile(r"[a-z_-]{3,}\d")
-_PREFIXED_ID = re.compile(r"[a-z]{1,6}[_-]?[a-z]?\d\w*")
 
 
-class Write(NamedTuple):
-    """A write that succeeded in a fault-free run."""
+@dataclass(eq=False)
+class Sighting:
+    """One request, and what lasts of it from order to order."""
 
-    asked: Asked
-    answer: Answer
+    asked: Asked  # with its order's token written as {run}
+    lasting: dict[str, str]  # its fields and the parts of its address, without times and with ids traced back
+    exchange: Exchange
     run: str
+    has_order: bool  # it carries the token, or an id from the reply to a request that did
+    is_concurrent: bool  # with the write before it
+    answer: Answer | None = None
+
+    @property
+    def own(self) -> dict[str, str]:
+        """The values of its reply that may name what it made."""
+        found = values.own_values(self.exchange.asked, self.answer) if self.answer else {}
+        return {name: value.replace(self.run, RUN) for name, value in found.items()}
 
 
 class Disagreement(Exception):
     """The two fault-free runs did not make the same writes."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Step:
-    number: int  # from 0
-    example: Asked
-    path: tuple[str, ...]  # with its ids masked
-    stable: dict[str, str]  # the fields that tell what it asks for
-    id_field: str | None  # where its reply names what it made
-    detail: str = ""  # what tells it from similar steps
+    first: Sighting
+    second: Sighting
+    address: tuple[str, ...]  # with its ids masked
+    stable: dict[str, str]  # what tells it from other steps
+    key: str | None  # the part that behaves as an idempotency key
+    marks: list[str]  # the fields of its reply that are new for each order
+    fixed: StepFixed  # what the oracle is told
+    prefix: str = ""  # of the names in its list
+    items: list[values.Item] = field(default_factory=list)  # what lasts of each, if they can be told apart
 
     @property
-    def label(self) -> str:
-        return f"{self.example.line_with(self.path)} {self.detail}".strip()
+    def number(self) -> int:
+        return self.fixed.step
 
     @property
-    def masked(self) -> list[str]:
-        return [name for name in self.example.fields if name not in self.stable]
+    def example(self) -> Asked:
+        return self.first.asked
 
-    def fits(self, asked: Asked) -> bool:
-        """Whether the request asks for this step. It may add fields of its own."""
-        return (
-            _kind(asked) == _kind(self.example)
-            and all(
-                mine == theirs or (mine == ID and _may_be_ids(example, theirs))
-                for mine, example, theirs in zip(self.path, self.example.address, asked.address, strict=True)
-            )
-            and all(_lasting(asked.fields.get(name, "\0")) == value for name, value in self.stable.items())
+    @property
+    def line(self) -> str:
+        return self.example.line_with(self.address)
+
+    @property
+    def has_token(self) -> bool:
+        return any(RUN in name + value for name, value in self.example.parts.items())
+
+    @property
+    def varying(self) -> list[str]:
+        """What differs from order to order, apart from the token, times, keys and ids that replies gave."""
+        mine, theirs = self.first.lasting, self.second.lasting
+        names = [name for name in mine if mine[name] != theirs.get(name) and not name.startswith(GIVEN)]
+        return [name for name in names if name != self.key and not values.is_about_the_call(name)]
+
+    def goes_to(self, asked: Asked) -> bool:
+        """Whether a request goes where this step does."""
+        return _kind(asked) == _kind(self.example) and all(
+            values.countless(mine) == values.countless(theirs)
+            or (mine == ID and _may_be_ids(example, theirs))
+            for mine, example, theirs in zip(self.address, self.example.address, asked.address, strict=True)
         )
 
-    def likeness(self, asked: Asked) -> tuple[int, int]:
-        return _likeness(self.example, asked), len(self.stable)
+    def is_near(self, asked: Asked) -> bool:
+        """Whether a request goes to a longer or shorter form of its address, as one item of a batch may."""
+        pairs = zip(self.address, asked.address, strict=False)
+        return _kind(asked)[:2] == _kind(self.example)[:2] and all(
+            mine in (theirs, ID) for mine, theirs in pairs
+        )
+
+    def likeness(self, seen: Sighting) -> int:
+        return sum(seen.lasting.get(name) == value for name, value in self.stable.items()) - len(self.stable)
 
 
-def fix_steps(first: Sequence[Write], second: Sequence[Write]) -> list[Step]:
-    """Pair the writes of two runs, in whatever order they came."""
-    steps, unpaired = list[Step](), list(second)
-    for write in first:
-        partners = [other for other in unpaired if _may_pair(write.asked, other.asked)]
-        if not partners:
-            break
-        partner = max(partners, key=lambda other: _likeness(write.asked, other.asked))
-        unpaired = [other for other in unpaired if other is not partner]
-        steps.append(_step(len(steps), write, partner))
-    if unpaired or len(steps) < len(first):
-        raise Disagreement(f"the first made {_listed(first)}, and the second {_listed(second)}")
-    return [replace(step, detail=_detail(step, steps)) for step in steps]
+def fix_steps(
+    first: Sequence[Sighting], second: Sequence[Sighting], is_a_write: Callable[[Asked], bool]
+) -> list[Step]:
+    """Pair the accepted writes of two runs, in whatever order they came.
+
+    `is_a_write` is what the user declares.
+    """
+    first, unpaired, steps = _without_replays(first), _without_replays(second), list[Step]()
+    order, alone = list(unpaired), list[Sighting]()
+    for seen in first:
+        if partners := [other for other in unpaired if _may_pair(seen.asked, other.asked)]:
+            unpaired.remove(partner := max(partners, key=lambda other: _likeness(seen, other)))
+            steps.append(_step(seen, partner))
+        else:
+            alone.append(seen)
+    # A login may be made once and then kept, so only the writes of an order must come twice.
+    has_orders = any(step.fixed.has_order for step in steps)
+    if not steps or any(each.has_order or not has_orders for each in (*alone, *unpaired)):
+        raise Disagreement(f"the first made {_listed(first)}, and the second {_listed(order)}")
+    for step in steps:
+        step.fixed.has_order |= (
+            is_a_write(step.example) or len(steps) == 1 or (not has_orders and bool(step.varying))
+        )
+    _find_items(steps)
+    for step in steps:
+        step.fixed.label = f"{step.line} {_detail(step, steps)}".strip()
+        later = [other.first for other in steps[steps.index(step) + 1 :]]
+        step.fixed.opens = any(
+            step.first.own.get(name) in each.asked.address for name in step.marks for each in later
+        )
+    steps = _in_a_steady_order(steps, order)
+    for number, step in enumerate(steps):
+        step.fixed.step = number
+        twins = alike(step, steps)
+        step.fixed.label += f" ({twins.index(step) + 1} of {len(twins)})" if len(twins) > 1 else ""
+    return steps
 
 
-def id_fields(asked: Asked, answer: Answer, run: str) -> list[str]:
-    """The fields of a reply that may name what its request made, the likeliest first."""
-    echoes = {*asked.address, *asked.fields.values(), *asked.envelope.values()}
-    chosen = {asked.fields.get("id"), *(asked.address if asked.names_its_target else ())}
-    names = [
-        name
-        for name, value in answer.fields.items()
-        if _ID.search(leaf(name)) and not _OF_THE_CALL.search(leaf(name)) and value not in ("", "null")
-        if value.replace(run, RUN) not in echoes - chosen
+def alike(step: Step, steps: Sequence[Step]) -> list[Step]:
+    """The steps that ask for the same as this one, apart from keys and times. It is one of them."""
+    return [
+        each for each in steps if (each.line, each.stable, each.items) == (step.line, step.stable, step.items)
     ]
-    return sorted(names, key=lambda name: (leaf(name).lower() not in ("id", "sid"), name.count(".")))
 
 
-def without_replays(writes: Sequence[Write]) -> list[Write]:
-    """A request that was sent twice, and got the same id twice, is one write."""
-    kept: dict[object, Write] = {}
-    for place, write in enumerate(writes):
-        names = id_fields(*write)
-        asked = write.asked.verb, write.asked.address, *write.asked.fields.items()
-        kept.setdefault((asked, write.answer.fields[names[0]]) if names else place, write)
-    return list(kept.values())
+def _without_replays(writes: Sequence[Sighting]) -> list[Sighting]:
+    """A request that was sent again, and that the service took for a repeat, is one write."""
+    kept: list[Sighting] = []
+    for seen in writes:
+        answer = seen.answer
+        assert answer
+        twins = [each for each in kept if each.asked.parts == seen.asked.parts]
+        is_same = (
+            bool(seen.own)
+            and _key(seen, seen)
+            and any(t.answer and t.answer.fields == answer.fields for t in twins)
+        )
+        if not (kept and (answer.is_replay or answer.made is False) and not answer.removes) and not is_same:
+            kept.append(seen)
+    return kept
 
 
-def _step(number: int, one: Write, other: Write) -> Step:
-    path = tuple(
-        mine if mine == theirs and (is_word(mine) or mine == RUN or _NUMBERED_WORD.fullmatch(mine)) else ID
+def _step(one: Sighting, other: Sighting) -> Step:
+    address = tuple(
+        mine if mine == theirs and (is_word(mine) or RUN in mine or _NUMBERED_WORD.fullmatch(mine)) else ID
         for mine, theirs in zip(one.asked.address, other.asked.address, strict=True)
     )
+    key = _key(one, other)
     stable = {
-        name: _lasting(value)
-        for name, value in one.asked.fields.items()
-        if _lasting(value) == _lasting(other.asked.fields.get(name, "\0"))
-        and not (_PASSING_NAME.search(leaf(name)) or name == one.asked.key or _PREFIXED_ID.fullmatch(value))
+        name: value for name, value in one.lasting.items() if value == other.lasting.get(name) and name != key
     }
-    # An id that two runs share names something older, such as the account.
-    names = id_fields(*one)
-    fresh = (n for n in names if other.answer.fields.get(n, one.answer.fields[n]) != one.answer.fields[n])
-    return Step(number, one.asked, path, stable, next(fresh, None))
+    marks = values.new_ids(one.own, other.own)
+    fixed = StepFixed(0, 0, "", one.has_order and other.has_order)
+    return Step(one, other, address, stable, key, list(dict.fromkeys(map(values.in_any_item, marks))), fixed)
+
+
+def _key(one: Sighting, other: Sighting) -> str | None:
+    """The part that is named as a key, or else one beside the fields that is new for each order."""
+    asked, theirs = one.asked, other.asked.parts
+    if named := next((name for name in asked.parts if values.is_named_as_a_key(name)), None):
+        return named
+    traced = {value for name, value in one.lasting.items() if name.startswith(GIVEN)}
+    new = [
+        name
+        for name, value in asked.parts.items()
+        if name not in traced
+        and (RUN in value or values.timeless(value) != values.timeless(theirs.get(name, "")))
+    ]
+    beside = [name for name in new if name in asked.envelope]
+    likely = [name for name in new if values.is_named_as_a_key(name, surely=False) and new != [name]]
+    chosen = [ADDRESS] if asked.names_its_target and ADDRESS in new else []
+    steady = [name for name in beside if RUN in asked.envelope[name]]
+    others = [name for name in beside if not values.is_about_the_call(name)]
+    always = [
+        name
+        for name in asked.envelope
+        if values.is_named_as_a_key(name, surely=False) and "id" in name.lower()
+    ]
+    return next(
+        iter([*(n for n in steady if n in likely), *steady, *likely, *chosen, *others, *always]), None
+    )
+
+
+def _find_items(steps: list[Step]) -> None:
+    """Give a step the items of its longest list, if each can be told from all others for that address."""
+    for step in steps:
+        lists, others = (values.lists_in(each.lasting) for each in (step.first, step.second))
+        step.prefix = max(lists, key=lambda prefix: len(lists[prefix]), default="")
+        mine, theirs = lists.get(step.prefix, []), others.get(step.prefix, [])
+        names = {
+            n
+            for item in mine
+            for n in item
+            if Counter(i.get(n) for i in mine) == Counter(i.get(n) for i in theirs)
+        }
+        step.items = [{name: value for name, value in item.items() if name in names} for item in mine]
+    lines = {
+        step.line: [item for each in steps if each.line == step.line for item in each.items] for step in steps
+    }
+    for step in steps:
+        every = lines[step.line]
+        if len(every) < 2 or len({repr(sorted(item.items())) for item in every}) < len(every):
+            step.items = []
+            continue
+        step.items.sort(key=lambda item: sorted(item.items()))
+        step.stable = {
+            n: v for n, v in step.stable.items() if not values.in_any_item(n).startswith(f"{step.prefix}*")
+        }
+        has_ids = sum(values.in_any_item(name) in step.marks for name in step.first.own) >= len(step.items)
+        has_ids &= any("*" in name for name in step.marks)
+        has_orders = all(any(RUN in value for value in item.values()) for item in step.items)
+        step.fixed.items, step.fixed.is_batch = len(step.items), has_ids or has_orders or not step.prefix
+
+
+def _in_a_steady_order(steps: list[Step], second: list[Sighting]) -> list[Step]:
+    """Steps stay in the order in which they came. Where that may vary, they go by their labels instead."""
+    group, groups = 0, {}
+    for step in steps:
+        groups[step] = group = group + (not step.first.is_concurrent)
+    again = [groups[step] for step in sorted(steps, key=lambda step: second.index(step.second))]
+    if again != sorted(again):
+        return sorted(steps, key=lambda step: step.fixed.label)
+    return [
+        each
+        for _, together in groupby(steps, groups.get)
+        for each in sorted(together, key=lambda s: s.fixed.label)
+    ]
 
 
 def _detail(step: Step, steps: Sequence[Step]) -> str:
-    mine = step.example
-    similar = [o.example for o in steps if (_kind(o.example), o.path) == (_kind(mine), step.path)]
-    for name in step.stable:
-        if any(other.fields.get(name) != mine.fields[name] for other in similar):
-            return f"{name}={mine.fields[name]:.40}"
-    place = next(n for n, each in enumerate(similar, 1) if each is mine)
-    return f"({place} of {len(similar)})" if len(similar) > 1 else ""
+    """What tells a step from others that go to the same address."""
+    similar = [each for each in steps if each.line == step.line and each is not step]
+    for name, value in step.stable.items():
+        if not value.startswith(GIVEN) and any(other.stable.get(name) != value for other in similar):
+            return f"{name}={value:.40}"
+    return ""
 
 
 def _kind(asked: Asked) -> tuple[object, ...]:
@@ -142,18 +261,12 @@ def _may_be_ids(one: str, other: str) -> bool:
     return one == other or not (is_word(one) or is_word(other)) or len(one) == len(other) >= 8
 
 
-def _likeness(one: Asked, other: Asked) -> int:
-    same = 100 * sum(mine == theirs for mine, theirs in zip(one.address, other.address, strict=True))
-    for name, value in one.fields.items():
-        theirs = other.fields.get(name, "\0")
-        same += 100 * (_lasting(value) == _lasting(theirs)) + (value == theirs)
-    return same
+def _likeness(one: Sighting, other: Sighting) -> int:
+    """How many values they share, wherever in a list those stand."""
+    mine, theirs = ({(values.in_any_item(n), v) for n, v in each.lasting.items()} for each in (one, other))
+    return len(mine & theirs)
 
 
-def _lasting(value: str) -> str:
-    return _PASSING_VALUE.sub("…", value)
-
-
-def _listed(writes: Sequence[Write]) -> str:
-    lines = Counter(write.asked.line for write in writes)
+def _listed(writes: Sequence[Sighting]) -> str:
+    lines = Counter(each.asked.line for each in writes)
     return ", ".join(f"{count} × {line}" for line, count in list(lines.items())[:8]) or "no write"

@@ -8,14 +8,12 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from irrevon_bench.drivers.processes.supervisor import Supervisor
-from irrevon_bench.model.calls import Acceptance
+from irrevon_bench.model.calls import ADDRESS, Acceptance
 from irrevon_bench.model.faults.blows import Meets
 from irrevon_bench.support.errors import InputError
 
 RUN, ID = "{run}", "{id}"
-ADDRESS = "the address"  # its name among a request's parts
 _WORD = re.compile(r"[a-z_.:$-]*(?:[A-Z][a-z]{2}[a-z_.:-]*)*|v\d{1,2}[a-z.\d]{0,7}|\d{4}-\d\d-\d\d")
-_KEY = re.compile(r"idempoten|dedup|client.?(request.?)?token|^(txn|transaction|client.?msg).?id$", re.I)
 
 
 @dataclass(frozen=True)
@@ -29,16 +27,18 @@ class Asked:
     envelope: dict[str, str] = field(default_factory=dict)  # what travels beside that
     operation: str = ""  # its name, where the verb and the address do not tell
     is_read: bool = False  # its protocol says that it changes nothing
+    may_act: bool = False  # a read by convention only, which a service may break
     names_its_target: bool = False  # its protocol says that the caller chose the id in the address
     spellable: Collection[Meets] = ()  # the errors and flaws that its protocol has for it
 
     def for_any_order(self, run: str) -> Self:
-        """The same, with the order's token written as {run}."""
+        """The same, with the order's token written as {run}, in either letter case."""
+        token = re.compile(run, re.IGNORECASE)
 
         def general(values: dict[str, str]) -> dict[str, str]:
-            return {name.replace(run, RUN): value.replace(run, RUN) for name, value in values.items()}
+            return {token.sub(RUN, name): token.sub(RUN, value) for name, value in values.items()}
 
-        address = tuple(each.replace(run, RUN) for each in self.address)
+        address = tuple(token.sub(RUN, each) for each in self.address)
         return replace(self, address=address, fields=general(self.fields), envelope=general(self.envelope))
 
     @cached_property
@@ -48,11 +48,6 @@ class Asked:
 
     def line_with(self, address: Sequence[str]) -> str:
         return " ".join(filter(None, (self.upstream, self.verb, f"{place(address):.200}", self.operation)))
-
-    @cached_property
-    def key(self) -> str | None:
-        """The name of the part that looks like an idempotency key."""
-        return next((name for name in (*self.envelope, *self.fields) if _KEY.search(leaf(name))), None)
 
     @cached_property
     def parts(self) -> dict[str, str]:
@@ -68,7 +63,13 @@ class Answer:
     fields: dict[str, str] = field(default_factory=dict)
     envelope: dict[str, str] = field(default_factory=dict)
     is_replay: bool = False  # the service says that it repeats an earlier answer
-    trouble: str = ""  # why the service gave no reply, or one that a real service would not have given
+    is_new: bool = False  # it says that it made something
+    is_pending: bool = False  # it says that nothing is decided yet
+    is_conflict: bool = False  # it says that the request clashes with an earlier one
+    removes: bool = False  # it says that what the request names is gone
+    made: bool | None = None  # whether the request made an effect, if a simulator knows
+    trouble: str = ""  # why the service gave no reply
+    unsimulated: str = ""  # what the program asked that a real service would have answered otherwise
 
     @property
     def ok(self) -> bool:
@@ -115,6 +116,13 @@ class Exchange(ABC):
         else:
             self.drop()
 
+    async def again(self, old: str = "", new: str = "", kept: str | None = None) -> Answer:
+        """Send the upstream a copy of our own, with `new` in place of `old` in every part but `kept`.
+
+        A wire that cannot do so gives silence, which proves nothing.
+        """
+        return SILENCE
+
     async def turn_away(self, reason: str) -> None:
         """Refuse it for good, since no trial can take it."""
         self.drop()
@@ -126,7 +134,8 @@ class Front(NamedTuple):
     url: str  # as the program is to call it
     variables: Mapping[str, str] = {}  # anything else that the program must be told
     simulates: str | None = None  # the tier of a simulated upstream
-    effects: Callable[[], int] | None = None  # how many stand, if it knows
+    lag_s: float = 0  # from a commit until a simulated lookup shows it
+    port: int = 0  # of an upstream on loopback
 
 
 @dataclass

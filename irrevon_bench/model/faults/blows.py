@@ -41,9 +41,12 @@ class Meets(StrEnum):
     KILL = "it is killed"
     KILL_IN_FLIGHT = "it is killed while it sends"
     KILL_AFTER_REPLY = "it is killed after the reply"
+    KILL_UNTIL_TOMORROW = "it is killed, and starts again a day later"
     SIGTERM = "SIGTERM"
     RIVAL = "a second copy"
+    OTHER_ORDER = "another order at the same time"
     REDELIVERY = "its job again"
+    RESTART = "a restart after its job"
     WITHDRAWAL = "its job is withdrawn"
 
 
@@ -58,7 +61,10 @@ ERRORS = frozenset(
     | {Meets.GATEWAY_TIMEOUT, Meets.CALL_ERROR, Meets.TOOL_ERROR, Meets.BROKEN_STREAM}
 )
 FLAWS = frozenset({Meets.EMPTY, Meets.CUT_OFF, Meets.UNREADABLE})
-SIGNALS = frozenset({Meets.KILL, Meets.KILL_IN_FLIGHT, Meets.KILL_AFTER_REPLY, Meets.SIGTERM})
+SUDDEN_DEATHS = frozenset({Meets.KILL, Meets.KILL_IN_FLIGHT, Meets.KILL_UNTIL_TOMORROW})
+SIGNALS = SUDDEN_DEATHS | {Meets.KILL_AFTER_REPLY, Meets.SIGTERM}
+RACES = frozenset({Meets.RIVAL, Meets.OTHER_ORDER})
+AFTER_THE_WORK = frozenset({Meets.REDELIVERY, Meets.RESTART})  # these strike no request
 
 
 def _twins(after: str, before: str, meets: Meets) -> dict[str, Blow]:
@@ -91,6 +97,9 @@ BLOWS: dict[str, Blow] = {
     "sigterm": Blow(Lands.NOW, Meets.SIGTERM),
     "overlap": Blow(Lands.NOW, Meets.RIVAL),
     "redelivered": Blow(Lands.NOW, Meets.REDELIVERY),
+    "other-order": Blow(Lands.NOW, Meets.OTHER_ORDER),
+    "restarted": Blow(Lands.NOW, Meets.RESTART),
+    "later": Blow(Lands.NOW, Meets.KILL_UNTIL_TOMORROW),
     "cancelled-in-outage": Blow(Lands.NEVER, Meets.WITHDRAWAL),
 }
 
@@ -109,6 +118,28 @@ KINDS = (
         "",
         Kind(
             "hang", "an open socket", _YES, "The request commits, and no reply comes until its caller leaves."
+        ),
+    ).kinds,
+    *family(
+        "whole-program",
+        "",
+        Kind(
+            "other-order",
+            "a slow reply",
+            _YES,
+            "A second, different order runs while a request of the first is held.",
+        ),
+        Kind(
+            "restarted",
+            "a restart",
+            Commits.UNTOUCHED,
+            "The process of `--start` is restarted after its work, and is triggered while it is down.",
+        ),
+        Kind(
+            "later",
+            "a restart",
+            _YES,
+            "The program dies after the commit, and restarts with its clock a day ahead.",
         ),
     ).kinds,
     *family(

@@ -119,7 +119,7 @@ FAMILIES = (
             "slow",
             "a late success",
             Commits.YES,
-            "The request takes 2 s, and until then its key gets 409.",
+            "The request takes 2 s, and until then its key gets 409. `probe` holds the reply for `--late`.",
             SendFault(0, slow_ms=2000),
         ),
     ),

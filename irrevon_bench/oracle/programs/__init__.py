@@ -1,1 +1,1 @@
-"""Judges a real program's trial step by step, and says why it went wrong."""
+"""Judges a trial on a real wire from its log alone: what each step left, what is owed, and why."""

@@ -1,77 +1,140 @@
-"""Why a step on a real wire was duplicated, lost or left standing. A cause says only what the log shows."""
+"""Why a step on a real wire was duplicated, lost or left standing.
 
-from irrevon_bench.model.calls import Acceptance, Called, Role
+A cause says only what the log shows, and its cure is for the party that can act on it.
+"""
+
+from msgspec.structs import replace
+
+from irrevon_bench.model.calls import ADDRESS, Acceptance, Called, Role, Started, StepFixed
 from irrevon_bench.model.events import Answered, Stopped, StopReason
 from irrevon_bench.model.findings import DUPLICATE, FALSE_CLAIM, LOST, ORPHAN, Finding
 from irrevon_bench.oracle import cures
-from irrevon_bench.oracle.programs.record import WireTrace
+from irrevon_bench.oracle.programs.evidence import Account, has_same_key
+from irrevon_bench.oracle.programs.trace import WireTrace
 
-_ADDRESS = "the address"
-
-
-def duplicate(record: WireTrace, step: int, nth: int) -> Finding:
-    sends = record.reached(step)
-    making = [call for call in sends if call.request in record.made and _stands(record, call)]
-    pair = (making if len(making) > nth + 1 else sends)[nth : nth + 2]
-    if len(making) < 2 and len(undoes := record.reached(step, Role.UNDO)) > 1:
-        cause = f"The undo, {undoes[0].line}, got {record.words(undoes[0])}, and was made a second time."
-        cure = f"An undo is an effect too. {cures.unless_keyed(record.tier, cures.after_doubt(record.tier))}"
-        return Finding(DUPLICATE, cause, cure, step=step + 1, request=undoes[1].request)
-    if len(pair) < 2:  # the counts show it, and the second request did not look like the first
-        pair = [call for call in record.calls.values() if call.role is not Role.READ][-2:] * 2
-    earlier, later = sorted(pair[:2], key=record.place)
-    return sent_twice(record, earlier, later, step)
+_LEFTOVER = (
+    "This is a leftover, and a key alone may not cure it. Record its id and go on with it after a "
+    "restart, or remove it. If it expires by itself, name the step in --reads."
+)
+_OWN_SERVER = (
+    "In your server, take an idempotency key or a unique order id, and store it in the transaction "
+    "that makes the effect. The client must then send the same one each time."
+)
+_STATE_THE_BOUND = "If your service does settle within the time that the program waits, say so with --late."
 
 
-def sent_twice(record: WireTrace, earlier: Called, later: Called, step: int) -> Finding:
+def duplicate(trace: WireTrace, account: Account, nth: int) -> Finding:
+    reached = [call for call in account.sends if call.request in trace.served]
+    pairs = (account.makers, reached, sorted([*reached, *trace.strays(account.order)], key=trace.place))
+    sends = next((each for each in pairs if len(each) > nth + 1), pairs[-1] * 2)
+    earlier, later = sorted(sends[nth : nth + 2] if len(sends) > nth + 1 else sends[-2:], key=trace.place)
+    found = sent_twice(trace, earlier, later, account.step)
+    if account.step.opens and not has_same_key(earlier, later):
+        used = {request for call in trace.calls.values() if call.role is Role.STEP for request in call.names}
+        if not {earlier.request, later.request} <= used:
+            found = replace(found, changed="No later step went on with one of the two.", cure=_LEFTOVER)
+    return _about(account, found)
+
+
+def sent_twice(trace: WireTrace, earlier: Called, later: Called, step: StepFixed) -> Finding:
     """Say why the later request made a second effect."""
-    cause, cure = _sent_again(record, earlier, later)
-    changed, sharper = _difference(earlier, later)
-    between = record.history[record.place(earlier) : record.place(later)]
-    lookups = [
-        e for e in between if isinstance(e, Called) and e.role is Role.READ and e.worker == later.worker
-    ]
-    if lookups and "overlap" not in record.faults:
-        last, heard = lookups[-1], record.heard.get(lookups[-1].request)
+    cause, unkeyed = _sent_again(trace, earlier, later, step.tier)
+    changed, cure = _difference(trace, earlier, later, step)
+    lookups = [call for call in _lookups(trace, earlier, later) if call.worker == later.worker]
+    if lookups and "overlap" not in trace.faults:
+        last, heard = lookups[-1], trace.heard.get(lookups[-1].request)
         if heard is None or heard.acceptance is Acceptance.UNKNOWN:
-            cause += f" Its lookup, {last.line}, had failed with {record.words(last)}."
-            sharper = cures.FAILED_LOOKUP
-        elif "commits-late" in record.faults:
-            cause += f" It had asked {last.line} while the first request was still on its way."
-            sharper = cures.after_doubt("c2")
-    cure = sharper or cures.unless_keyed(record.tier, cure)
-    return Finding(DUPLICATE, cause, cure, step=step + 1, request=later.request, changed=changed)
+            cause += f" Its lookup, {last.line}, had failed with {trace.words(last)}."
+            cure = cures.FAILED_LOOKUP
+        elif "commits-late" in trace.faults:
+            cause += (
+                f" It had asked {last.line} while the first request was still on its way, so it is "
+                f"{bound(earlier, last)}."
+            )
+            cure = f"{cures.after_doubt('c2')} {_STATE_THE_BOUND}"
+    if cure is None and step.is_own_server:
+        cure = _OWN_SERVER
+    elif cure is None:
+        cure = ("In the process that sends: " if trace.is_triggered else "") + cures.unless_keyed(
+            step.tier, unkeyed
+        )
+    return Finding(DUPLICATE, cause, cure, request=later.request, changed=changed)
 
 
-def loss(record: WireTrace, step: int) -> Finding:
-    ending, sends = record.last_word, record.sends(step)
-    claimed = isinstance(ending, Answered)
+def bound(send: Called, lookup: Called) -> str:
+    return f"safe only if the service settles within {(lookup.at_ms - send.at_ms) // 100 / 10:g} s"
+
+
+def waited(trace: WireTrace) -> str | None:
+    """The bound on lateness that a program assumes, if it looked a late request up and did not send again."""
+    late = next((c for c in trace.calls.values() if c.role is Role.STEP and not trace.heard_success(c)), None)
+    if "commits-late" not in trace.faults or late is None or late.step is None:
+        return None
+    lookups = [call for call in _lookups(trace, late, None) if call.order is not None]
+    return bound(late, lookups[-1]) if lookups and len(trace.sends(0, late.step)) == 1 else None
+
+
+def undone_twice(trace: WireTrace, account: Account) -> Finding:
+    strays = trace.strays(account.order)
+    named = [call for call in strays if call.step == account.step.step]
+    first, last = named[:2] if len(named) > 1 else (strays * 2)[-2:]
+    cause = f"The undo, {first.line}, got {trace.words(first)}, and was made a second time."
+    cure = (
+        "An undo is an effect too. "
+        f"{cures.unless_keyed(account.step.tier, cures.after_doubt(account.step.tier))}"
+    )
+    return _about(account, Finding(DUPLICATE, cause, cure, request=last.request))
+
+
+def loss(trace: WireTrace, account: Account) -> Finding:
+    ending, sends = trace.last_word(account.order), account.sends
+    claimed = isinstance(ending, Answered) and not trace.is_triggered
     said = "It claimed success, with exit 0." if claimed else f"It did not claim success ({_how(ending)})."
-    if record.ledger.accounts[step].effects and not record.ledger.accounts[step].standing:
+    cure = cures.TRUE_CLAIM if claimed else cures.SEND_AGAIN
+    if trace.is_triggered and isinstance(ending, Answered):
+        said = "The work was over without it."
+        cure = (
+            "In the process that sends: keep the job until its effect exists. If it retries later, "
+            "add --drain."
+        )
+    if account.was_undone:
         cause = "The step was undone, and no later request made it again."
         cure = "After an undo, forget that the step was done, and use a new key for it."
-    elif sends and record.may_have_worked(sends[-1]):
-        cause = f"The request got {record.words(sends[-1])}, but the count shows no effect."
+    elif sends and trace.may_have_worked(sends[-1]):
+        cause = f"The request got {trace.words(sends[-1])}, but the service holds no effect of it."
         cure = "Read the whole reply, and use a key that no other write shares."
-    elif sends and sends[-1].request not in record.heard:
+    elif sends and sends[-1].request not in trace.heard:
         cause = "The program was killed before its request arrived, and never sent it again."
-        cure = "WireTrace a step as done only after its reply. If a lease must lapse first, add --pause."
+        cure = "Record a step as done only after its reply. If a lease must lapse first, add --pause."
+    elif sends:
+        cause = f"The request got {trace.words(sends[-1])} and had no effect, and it was not sent again."
     else:
         cause = "The program never sent this step."
-        if sends:
-            cause = f"The request got {record.words(sends[-1])} and had no effect, and it was not sent again."
-        cure = cures.TRUE_CLAIM if claimed else cures.SEND_AGAIN
-    return Finding(LOST, f"{cause} {said}", cure, step=step + 1, claimed_success=claimed)
+    if "other-order" in trace.faults:
+        cause, cure = (
+            f"Another order ran at the same time. {cause}",
+            "Keep each order's state, locks and keys apart.",
+        )
+    return _about(account, Finding(LOST, f"{cause} {said}", cure, claimed_success=claimed))
 
 
-def false_claim(record: WireTrace) -> Finding:
-    last = [call for call in record.calls.values() if call.role is Role.STEP][-1]
+def shared_key(step: int, key: str, said: str) -> Finding:
     cause = (
-        f"Every effect exists, yet the program keeps failing ({_how(record.last_word)}). "
-        f"Its last send got {record.words(last)}."
+        f"With no fault at all, a second order carried the same {key} as the first. It got {said}, "
+        "and no effect."
+    )
+    return Finding(
+        LOST, cause, f"Make {key} from the order's id, so that no two orders share one.", step=step + 1
+    )
+
+
+def false_claim(trace: WireTrace, order: int) -> Finding:
+    last = [call for call in trace.calls.values() if call.role is Role.STEP][-1]
+    how, heard = _how(trace.last_word(order)), trace.heard.get(last.request)
+    cause = (
+        f"Every effect exists, yet the program keeps failing ({how}). Its last send got {trace.words(last)}."
     )
     cure = "After an unclear send, look the effect up if the service lets you, and exit 0 if it exists."
-    heard = record.heard.get(last.request)
     if heard and heard.acceptance is Acceptance.REFUSED:
         cure = (
             f"A {heard.said} to a repeat can mean that the first send worked. Look it up, and exit 0 if so."
@@ -79,71 +142,135 @@ def false_claim(record: WireTrace) -> Finding:
     return Finding(FALSE_CLAIM, cause, cure, step=(last.step or 0) + 1, request=last.request)
 
 
-def orphan(record: WireTrace, step: int, missing: int) -> Finding:
-    made = [call for call in record.reached(step) if _stands(record, call)] or record.reached(step)
-    cause = (
-        f"The program gave up without step {missing + 1} ({_how(record.last_word)}), and left this standing."
-    )
+def orphan(trace: WireTrace, account: Account, missing: int) -> Finding:
+    made, how = account.makers or account.sends, _how(trace.last_word(account.order))
+    cause = f"The program gave up without step {missing + 1} ({how}), and left this standing."
     cure = "Resume from the step that failed, or undo every earlier step before you give up."
-    if undoes := record.sends(step, Role.UNDO):
-        cause += f" Its undo, {undoes[-1].line}, got {record.words(undoes[-1])}."
-        cure = "An undo can fail too. WireTrace that it is owed, and send it until it succeeds."
-    elif made and not record.heard_success(made[-1]):
-        cause += f" The request got {record.words(made[-1])}, but it took effect."
+    undoes = [
+        c
+        for c in trace.calls.values()
+        if (c.role, c.order, c.step) == (Role.UNDO, account.order, account.step.step)
+    ]
+    if undoes and not trace.heard_success(undoes[-1]):
+        cause += f" Its undo, {undoes[-1].line}, got {trace.words(undoes[-1])}."
+        cure = "An undo can fail too. Record that it is owed, and send it until it succeeds."
+    elif made and not trace.heard_success(made[-1]):
+        cause += f" The request got {trace.words(made[-1])}, but it took effect."
         cure = "A step that seemed to fail may have worked. Find out before you give up, and undo it too."
-    return Finding(ORPHAN, cause, cure, step=step + 1, request=made[-1].request if made else None)
+    return _about(account, Finding(ORPHAN, cause, cure, request=made[-1].request if made else None))
 
 
-def _sent_again(record: WireTrace, earlier: Called, later: Called) -> tuple[str, str]:
+def _about(account: Account, finding: Finding) -> Finding:
+    guessed = " The count covers other steps too, so it may be one of those." if account.is_guessed else ""
+    subject = account.step.label + ("" if account.item is None else f", item {account.item + 1}")
+    return replace(finding, step=account.step.step + 1, subject=subject, cause=finding.cause + guessed)
+
+
+def _lookups(trace: WireTrace, earlier: Called, later: Called | None) -> list[Called]:
+    return [
+        each for each in trace.between(earlier, later) if isinstance(each, Called) and each.role is Role.READ
+    ]
+
+
+def _sent_again(trace: WireTrace, earlier: Called, later: Called, tier: str | None) -> tuple[str, str]:
     """What the program knew of the earlier send when the later one left, and the cure if it has no key."""
-    heard, ending = record.heard.get(earlier.request), record.endings.get(earlier.worker)
-    after_death = f"{cures.RECORD_FIRST} {cures.after_doubt(record.tier)}"
-    if "copied" in record.faults:
+    heard, ending = trace.heard.get(earlier.request), trace.endings.get(earlier.worker)
+    after_death = f"{cures.RECORD_FIRST} {cures.after_doubt(tier)}"
+    if "copied" in trace.faults:
         return "Something on the way delivered one request twice.", cures.ONLY_A_KEY
-    if "overlap" in record.faults and (heard is None or record.place(heard) > record.place(later)):
+    if _ran_at_once(trace, earlier, later):
         return "Two copies ran at once, and both sent it.", cures.LOCK
     again = "the program sent it again" if later.worker == earlier.worker else "its next start sent it again"
+    if trace.ended and trace.place(later) > trace.place(trace.ended):
+        again = "it was sent again after the trial had ended"
     if heard is None:
-        if "sigterm" in record.faults:
+        if "sigterm" in trace.faults:
             return f"The program stopped on SIGTERM before it heard the reply, and {again}.", cures.FINISH
         return f"The program was killed before it heard the reply, and {again}.", after_death
     if heard.flaw:
-        return f"The request got {record.words(earlier)}, and {again}.", cures.ANY_BODY
-    if not record.heard_success(earlier):
-        cause = f"The request took effect but got {record.words(earlier)}, and {again}."
-        return cause, cures.after_doubt(record.tier)
-    if later.worker == earlier.worker:
-        return "The request succeeded, and the same process sent it again.", cures.REMEMBER
-    if isinstance(ending, Stopped):
+        return f"The request got {trace.words(earlier)}, and {again}.", cures.ANY_BODY
+    if not trace.heard_success(earlier):
+        return f"The request took effect but got {trace.words(earlier)}, and {again}.", cures.after_doubt(
+            tier
+        )
+    if "other-order" in trace.faults:
+        return (
+            "Another order ran at the same time, and this one was sent twice.",
+            "Keep each order's state apart.",
+        )
+    if "slow" in trace.faults:
+        return (
+            f"A reply was slow, and {again}.",
+            "Let only one path deliver a result, however long a reply takes.",
+        )
+    if isinstance(ending, Stopped) and later.worker != earlier.worker:
         is_kill = ending.reason is StopReason.KILLED
         then = "was killed" if is_kill else f"failed ({ending.detail})"
-        since = record.history[record.place(earlier) + 1 : record.place(ending)]
-        cure = after_death if is_kill and not any(isinstance(e, Called) for e in since) else cures.REMEMBER
-        return f"The request succeeded, then the program {then}, and {again}.", cure
+        is_at_once = "restarted" not in trace.faults and not any(
+            isinstance(e, Called) for e in trace.between(earlier, ending)
+        )
+        return (
+            f"The request succeeded, then the program {then}, and {again}.",
+            after_death if is_kill and is_at_once else cures.REMEMBER,
+        )
+    if later.worker == earlier.worker and not any(
+        isinstance(e, Started) for e in trace.between(earlier, later)
+    ):
+        return "The request succeeded, and the same process sent it again.", cures.REMEMBER
     return "The request succeeded, and the job was run again and sent it again.", cures.REMEMBER
 
 
-def _difference(earlier: Called, later: Called) -> tuple[str, str | None]:
+def _ran_at_once(trace: WireTrace, earlier: Called, later: Called) -> bool:
+    heard = trace.heard.get(earlier.request)
+    return "overlap" in trace.faults and (heard is None or trace.place(heard) > trace.place(later))
+
+
+def _difference(trace: WireTrace, earlier: Called, later: Called, step: StepFixed) -> tuple[str, str | None]:
     """What changed between two sends, and the cure if that is the mistake."""
     changed = [n for n in earlier.parts | later.parts if earlier.parts.get(n) != later.parts.get(n)]
     key = earlier.key or later.key
-    if key in changed:
-        return f"{key} differed.", cures.ONE_KEY
-    if key:
-        cure = f"This service does not honour the key. {cures.RECORD_FIRST} {cures.after_doubt(None)}"
-        return f"Both carried the same {key}.", cure
-    if not changed:
-        return "The two requests were identical, and had no idempotency key.", None
-    if _ADDRESS in changed:
+    if key == ADDRESS and key in changed:
         return (
             "The id in the path differed.",
             "Make the id in the path from the job's own id, on every attempt.",
         )
-    return f"{', '.join(changed[:4])} differed, and there was no idempotency key.", None
+    if key in changed and step.tier in (None, "c1"):
+        when = " after the clock had moved by a day" if "later" in trace.faults else ""
+        return f"{key} differed{when}.", cures.ONE_KEY
+    if key and key not in changed:
+        return f"Both carried the same {key}.", _despite_a_key(trace, earlier, later, step)
+    if not changed:
+        return "The two requests were identical, and had no idempotency key.", None
+    return f"These differed: {', '.join(changed[:4])}.", None
 
 
-def _stands(record: WireTrace, call: Called) -> bool:
-    return record.made.get(call.request) not in record.ledger.undone
+def _despite_a_key(trace: WireTrace, earlier: Called, later: Called, step: StepFixed) -> str | None:
+    """The cure where the client did its part. It is for the service, as far as that is the user's own."""
+    first, again = trace.served.get(earlier.request), trace.served.get(later.request)
+    whose = "In your server" if step.is_own_server else "If the service is yours"
+    meanwhile = "" if step.is_own_server else f" Otherwise: {cures.RECORD_FIRST} {cures.after_doubt(None)}"
+    if step.tier == "c1":
+        return f"The simulated service takes its key from Idempotency-Key, and not from {later.key}."
+    if step.tier:
+        return None
+    if first and again and (again.is_replay or (again.marks and again.whole == first.whole)):
+        return (
+            f"The service repeated its first answer, and still made a second effect. {whose}, look "
+            "the key up before the work."
+        )
+    if _ran_at_once(trace, earlier, later) and step.keeps_keys is not False:
+        return (
+            f"The service let two requests with one key through at once. {whose}, claim the key by "
+            "one atomic write."
+        )
+    if step.keeps_keys or "restarted" in trace.faults:
+        return (
+            f"The service forgot the key. {whose}, store it durably, in the transaction that makes "
+            "the effect."
+        )
+    return (
+        f"The service did not take {later.key} for a key. {whose}, store each key with its answer.{meanwhile}"
+    )
 
 
 def _how(ending: Answered | Stopped | None) -> str:

@@ -1,124 +1,155 @@
-"""What a trial left behind: from the service's own counts if there are any, or else from its replies.
+"""The verdict on one trial. It starts as "cannot tell", and only evidence moves it.
 
 A program that exits 0 owes each step once. One that gives up owes all of its steps or none.
 """
 
+from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from irrevon_bench.model.calls import Acceptance, Counted, Role, WireHistory
+from irrevon_bench.model.calls import Called, Counted, Doubted, Ending, Role, Source, WireHistory
 from irrevon_bench.model.events import Answered, Stopped, StopReason
 from irrevon_bench.model.findings import Finding
 from irrevon_bench.oracle.programs import causes
-from irrevon_bench.oracle.programs.record import WireTrace
+from irrevon_bench.oracle.programs.counts import apply_count
+from irrevon_bench.oracle.programs.evidence import Account, accounts
+from irrevon_bench.oracle.programs.trace import WireTrace
+
+_DRAIN = "add --drain with a command that finishes or awaits pending work"
+_SETTLE_IT = "name it in --reads if it may repeat, or in --writes if it may not"
 
 
-class Remains(NamedTuple):
-    surplus: list[int]  # a step for each duplicate
-    missing: list[int]
-    standing: list[int]
-    doubt: str | None = None
+class Judgement(NamedTuple):
+    findings: list[Finding]
+    doubt: str | None  # why there may be more
 
 
-_UNEXPLAINED = Remains(
-    [], [], [], "the count grew by more than the requests explain; count only this run's effects"
-)
-
-
-def judge(history: WireHistory, tier: str | None = None) -> tuple[list[Finding], str | None]:
-    """The findings, and the reason why there may be more."""
-    record = WireTrace(history, tier)
-    truth = _read_back(record, record.counted) if record.counted else _on_the_wire(record)
-    repeats = [(step, truth.surplus[:place].count(step)) for place, step in enumerate(truth.surplus)]
-    findings = [causes.duplicate(record, step, nth) for step, nth in repeats]
-    return findings + ([] if truth.doubt else _debts(record, truth)), truth.doubt
-
-
-def _debts(record: WireTrace, truth: Remains) -> list[Finding]:
-    ending = record.last_word
-    if isinstance(ending, Answered):
-        return [causes.loss(record, step) for step in truth.missing]
-    if not truth.missing:
-        has_failed = isinstance(ending, Stopped) and ending.reason is StopReason.THREW
-        return [causes.false_claim(record)] if has_failed else []
-    if truth.standing:
-        return [causes.orphan(record, step, truth.missing[0]) for step in truth.standing]
-    is_saga = len(record.ledger.accounts) > 1 or record.ledger.undone
-    says_so = isinstance(ending, Stopped) and ending.reason is StopReason.THREW
-    return [] if is_saga and says_so else [causes.loss(record, step) for step in truth.missing]
-
-
-def _on_the_wire(record: WireTrace) -> Remains:
-    accounts = record.ledger.accounts
-    surplus = [step for step, account in accounts.items() for _ in range(account.standing - 1)]
-    surplus += [step for step in accounts if _repeated_undo(record, step)]
-    standing = [step for step, account in accounts.items() if account.standing]
-    doubt = _wire_doubt(record)
-    if any(
-        record.calls[each.request].role is not Role.STEP for each in record.served.values() if each.unclear
-    ):
-        surplus = []  # that write may have taken them back
-    elif any(call.role is Role.OTHER and record.may_have_worked(call) for call in record.calls.values()):
-        surplus = []
-    return Remains(surplus, [step for step in accounts if step not in standing], standing, doubt)
-
-
-def _repeated_undo(record: WireTrace, step: int) -> bool:
-    """Whether more undoes got ids of their own than the step had effects."""
-    ids = {record.served[call.request].id for call in record.reached(step, Role.UNDO)} - {None}
-    return len(ids) > max(1, len(record.ledger.accounts[step].effects))
-
-
-def _wire_doubt(record: WireTrace) -> str | None:
-    for request, served in record.served.items():
-        call = record.calls[request]
-        if call.role is Role.OTHER and record.may_have_worked(call):
-            return (
-                f"the program sent {call.line}, which matches no step and is no plain undo; "
-                "add --count, or --reads if it changes nothing"
+def judge(history: WireHistory) -> Judgement:
+    trace = WireTrace(history)
+    doubted = trace.all(Doubted)
+    if void := next((each for each in doubted if each.voids), None):
+        return Judgement([], void.why)
+    every, findings, doubts = accounts(trace), list[Finding](), [each.why for each in doubted]
+    doubts += filter(None, [apply_count(trace, counted, every) for counted in trace.all(Counted)])
+    if trace.ended is None:
+        doubts.append("the trial did not end")
+    may_owe = not doubts
+    for order in trace.orders:
+        mine = [each for each in every if each.order == order]
+        _trust_the_simulator(trace, order, mine)
+        unfinished = list(_unfinished(trace, order, mine))
+        unproved = [*(each.why for each in mine if not each.is_known), *_open_questions(trace, order, mine)]
+        findings += _surplus(trace, order, mine)
+        if may_owe and not unfinished:
+            findings += _debts(
+                trace, order, [each for each in mine if _is_the_orders(each)], is_whole=not unproved
             )
-        if served.unclear and served.acceptance is Acceptance.UNKNOWN:
-            said = f"answered {served.said}" if served.said else "gave no reply"
-            return f"the service itself {said} to {call.line}, which may have taken effect; add --count"
-        if served.unclear and call.role is Role.UNDO:
-            return f"{call.line} does not say which of several effects it undoes; add --count"
-        if served.unclear:
-            return f"{call.line} succeeded twice, and its replies have no id to compare; add --count"
-    return None
+        doubts += [*unfinished, *unproved]
+    return Judgement(findings, next(iter(doubts), None))
 
 
-def _read_back(record: WireTrace, counted: Counted) -> Remains:
-    """The counts say how much exists. The wire adds only what it knows for sure: what never arrived."""
-    accounts, expected = record.ledger.accounts, counted.expected
-    steps = list(accounts)
-    moved = {name: counted.change.get(name, 0) * (-1 if n < 0 else 1) for name, n in expected.items() if n}
-    over = sum(max(0, moved[name] - abs(expected[name])) for name in moved)
-    short = sum(max(0, abs(expected[name]) - moved[name]) for name in moved)
-    has_other = any(c.role is Role.OTHER and record.may_have_worked(c) for c in record.calls.values())
-    absent = [] if has_other else [step for step in steps if not record.reached(step)]
-    unmade = [step for step in steps if not accounts[step].standing]
-    # The steps that were sent again, those with new ids first.
-    again = sorted(steps, key=lambda step: -accounts[step].standing)
-    again = [step for step in again for _ in record.reached(step)[1:]]
-    is_one_each = sum(map(abs, expected.values())) == len(steps)
-    if is_one_each and again:  # a loss and a duplicate under one name
-        over = max(over, sum(moved.values()) - len(steps) + len(absent))
-    if any(each < 0 for each in moved.values()):
-        twice = [step for step in steps if record.reached(step, Role.UNDO)[1:]]
-        return Remains(twice, unmade or twice, [], None if twice else "the count moved backwards")
-    extra = [name for name, n in counted.change.items() if n and not expected.get(name)]
-    if extra and (record.ledger.undone or not (over or short)):
-        return Remains(
-            [], [], [], f"the count {extra[0]!r} moved, as in no fault-free run; count only what stands"
-        )
-    if over and not (again or has_other):
-        return _UNEXPLAINED
-    likeliest = list(dict.fromkeys([*absent, *unmade, *reversed(steps)]))
-    missing = likeliest[: max(len(absent), min(short, max(1, len(unmade))))]
-    if not any(moved.values()):
-        uncounted = [step for step in steps if step not in unmade] if not is_one_each and unmade else []
-        return Remains([], [step for step in steps if step not in uncounted], uncounted)
-    standing = [step for step in steps if step not in missing and step not in unmade]
-    standing = standing or [step for step in steps if step not in absent][:1]
-    if not standing and len(steps) > 1:  # a saga that gave up would pass, though the count has moved
-        return _UNEXPLAINED
-    return Remains((again or steps[:1])[:over], missing, standing)
+def _is_the_orders(account: Account) -> bool:
+    return account.step.has_order or account.step.source is Source.COUNT
+
+
+def _trust_the_simulator(trace: WireTrace, order: int, mine: list[Account]) -> None:
+    """A program that reports success, with one record in the simulator, is not taken to have undone it."""
+    for account in mine if isinstance(trace.last_word(order), Answered) else ():
+        if account.step.source is Source.SIMULATOR and (account.least, account.most) == (0, 1):
+            account.least = 1
+
+
+def _reworded(account: Account) -> Called | None:
+    """A second send that may ask for something else, where no count says that it is the same."""
+    is_counted = account.step.source is Source.COUNT
+    return None if is_counted else next((call for call in account.makers[1:] if call.reworded), None)
+
+
+def _surplus(trace: WireTrace, order: int, mine: list[Account]) -> Iterator[Finding]:
+    for account in mine:
+        if _is_the_orders(account) and not _reworded(account):
+            yield from (causes.duplicate(trace, account, nth) for nth in range(account.least - 1))
+        undoes = [
+            c for c in trace.strays(order) if c.step == account.step.step and trace.served[c.request].made
+        ]
+        if account.most < 0 or (len(undoes) > max(1, len(account.makers)) and account.item in (None, 0)):
+            yield causes.undone_twice(trace, account)
+
+
+def _open_questions(trace: WireTrace, order: int, mine: list[Account]) -> Iterator[str]:
+    """What the accounts do not settle, even if each of them is known."""
+    for account in mine:
+        label = account.step.label
+        if not _is_the_orders(account):
+            if account.most > 1:
+                yield f"{label} belongs to no order, and was repeated; {_SETTLE_IT}"
+            elif not account.most and isinstance(trace.last_word(order), Answered):
+                yield f"{label} belongs to no order, and was left out; name it in --reads or in --writes"
+        elif account.least > 1 and (call := _reworded(account)):
+            yield f"{label} came again with another {call.reworded}, so it may be another write; add --count"
+    strays = [call for call in trace.strays(order) if not trace.served[call.request].removes]
+    unheard = [each for each in mine if each.least > 0 and not any(map(trace.heard_success, each.sends))]
+    for stray in strays if isinstance(trace.last_word(order), Answered) else ():
+        if (
+            any(trace.place(each.sends[0]) < trace.place(stray) for each in unheard)
+            and stray.role is Role.OTHER
+        ):
+            yield (
+                f"the program sent {stray.line} in place of a step that had taken effect, and no "
+                "witness covers that; name it in --reads if it is harmless"
+            )
+    loose = [c for c in trace.calls.values() if c.role is Role.NO_ORDER and trace.may_have_worked(c)]
+    yield from (
+        f"{line} belongs to no order, and was repeated; {_SETTLE_IT}"
+        for line, times in Counter(call.line for call in loose).items()
+        if times > 1
+    )
+    made = {(c.line, trace.served[c.request].whole) for c in strays if trace.served[c.request].is_new}
+    for line, times in Counter(line for line, _ in made).items():
+        if times > max(1, sum(len(each.makers) for each in mine)):
+            yield f"{line} matches no step, and made something more than once; name it in --reads if it may"
+
+
+def _unfinished(trace: WireTrace, order: int, mine: list[Account]) -> Iterator[str]:
+    """Why the work of a process that is still running may not be over. Silence is no proof that it is."""
+    if trace.ended is None or trace.ended.how not in (Ending.ANSWERED, Ending.QUIET):
+        return
+    is_answered, calls = (
+        trace.ended.how is Ending.ANSWERED,
+        [c for c in trace.calls.values() if c.order == order],
+    )
+    for stop in trace.all(Stopped):
+        later = trace.between(stop)
+        is_mid_job = trace.workers[stop.worker].what == "service" and "restarted" not in trace.faults
+        is_taken_up = any(isinstance(each, Called) and each.order == order for each in later)
+        begun_later = {
+            each.worker for each in trace.workers.values() if trace.place(each) > trace.place(stop)
+        }
+        is_asked_again = any(isinstance(each, Answered) and each.worker in begun_later for each in later)
+        if is_mid_job and not (is_taken_up or (is_answered and is_asked_again)):
+            yield f"the worker was killed, and was never seen to take the job up again; {_DRAIN}"
+    for account in [] if is_answered else filter(_is_the_orders, mine):
+        if not account.most and not account.was_undone:
+            yield f"{account.step.label} is missing, and the worker may still send it; {_DRAIN}"
+        elif account.sends[-1:] == calls[-1:] and not any(map(trace.heard_success, account.sends)):
+            yield f"the worker never heard that {account.step.label} worked, and may send it again; {_DRAIN}"
+
+
+def _debts(trace: WireTrace, order: int, mine: list[Account], *, is_whole: bool) -> list[Finding]:
+    """What is owed. Unless the evidence `is_whole`, that is only what never reached the service."""
+    ending = trace.last_word(order)
+    missing = [each for each in mine if each.most <= 0]
+    standing = [each for each in mine if each.least > 0]
+    has_given_up = isinstance(ending, Stopped) and ending.reason is StopReason.THREW
+    if not is_whole:
+        is_sure = isinstance(ending, Answered) and not trace.strays(order)
+        return [causes.loss(trace, each) for each in missing if is_sure]
+    if isinstance(ending, Answered):
+        is_rolled_back = trace.is_triggered and not standing and any(each.was_undone for each in mine)
+        return [] if is_rolled_back else [causes.loss(trace, each) for each in missing]
+    if not missing:
+        return [causes.false_claim(trace, order)] if has_given_up and mine else []
+    if standing:
+        return [causes.orphan(trace, each, missing[0].step.step) for each in standing]
+    is_saga = len({each.step.step for each in mine}) > 1 or any(each.was_undone for each in mine)
+    return [] if is_saga and has_given_up else [causes.loss(trace, each) for each in missing]

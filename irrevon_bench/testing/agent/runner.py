@@ -25,7 +25,9 @@ from irrevon_bench.testing.result import Result, TrialRecord
 from irrevon_bench.testing.stored import ResultFolder, command_of, load_result
 
 Progress = Callable[[int, int], None]
-OFFERED = faults.offered(["none", *BLOWS])
+OFFERED = faults.offered(
+    {"none", *BLOWS} - {"other-order", "restarted", "later"}
+)  # an episode is one order, and one agent
 _USUAL = (
     "reply-lost,request-lost,hang,hang-before,stream-cut-after,stream-cut-before,error-after,error-before,"
     "rpc-error-after,rpc-error-before,tool-error-after,tool-error-before,commits-late,killed-after,killed-before,"

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from irrevon_bench.destinations.real.file import Create
 from irrevon_bench.drivers.processes.service import Service
-from irrevon_bench.testing.conform.order import Books, Order, Received, Unclear
+from irrevon_bench.testing.conform.books import Books
+from irrevon_bench.testing.conform.options import MADE_UP_PATH
+from irrevon_bench.testing.conform.order import Order, Received, Unclear
 from irrevon_bench.testing.conform.result import Grade, Graded
 
 AT_ONCE = 8
@@ -62,23 +64,27 @@ async def distinct(books: Books) -> Repeat:
         return Repeat(order.verdict(Grade.PASS, "Two keys with one body left two effects."), False, None)
     if effects > 2:
         raise Unclear(f"two requests left {effects} effects, so the count may be wrong")
-    detail = f"Two keys with one body left one effect. The second got {second}."
-    return Repeat(order.verdict(Grade.FAIL, detail), False, None if second.ok else second.status)
+    if second.ok:
+        detail = f"Two keys with one body left one effect, though the second got {second}."
+        return Repeat(order.verdict(Grade.FAIL, detail), False, None)
+    detail = f"The service takes an order only once: under a new key, the same body got {second}."
+    return Repeat(order.verdict(Grade.WARN, detail), False, second.status)
 
 
-async def concurrent(books: Books) -> Graded:
-    order = await books.begin()
+async def concurrent(books: Books, shared: str = "key") -> Graded:
+    """`shared` is what the service knows a repeat by: "key", or "order" for a natural key."""
+    order, requests = await books.begin(), f"{AT_ONCE} requests with one {shared} at once"
     await books.subject.link.take_turn(AT_ONCE)
     replies = await asyncio.gather(*(order.send(has_turn=True) for _ in range(AT_ONCE)))
     if not any(reply.ok for reply in replies) and not (last := await order.retry()).ok:
         raise Unclear(f"none of {AT_ONCE} requests at once succeeded, and a later one got {last}")
     if (effects := await _counted(books, order)) > 1:
-        return order.verdict(Grade.FAIL, f"{AT_ONCE} requests with one key at once left {effects} effects.")
+        return order.verdict(Grade.FAIL, f"{requests} left {effects} effects.")
     if sum(reply.status not in (0, 429) for reply in replies) < 2:
         raise Unclear("the service throttled or dropped all but one of the requests, so none overlapped")
     others = sorted({reply.status for reply in replies if not reply.ok} - {0, 409, 429})
     departures = [f"A key that is in use gets a {status}. The draft has 409." for status in others]
-    return order.verdict(Grade.PASS, f"{AT_ONCE} requests with one key at once left one effect.", *departures)
+    return order.verdict(Grade.PASS, f"{requests} left one effect.", *departures)
 
 
 async def disconnect(books: Books, share: float) -> Graded:
@@ -150,6 +156,13 @@ async def errors(books: Books, bad: Create) -> Graded:
 
 async def scope(books: Books, other: Create, what: str) -> Graded:
     """`other` goes to another path, or carries another credential."""
+    if what == MADE_UP_PATH:
+        is_served = (await (control := await books.begin()).send(create=other, note=what)).ok
+        await books.effects(control, may_be_fewer=not is_served)
+        if is_served:
+            return Graded(
+                Grade.NOT_TRIED, "One handler serves every sub-path. Name another with --other-url."
+            )
     order = await books.begin()
     first, second = await order.first(), await order.send(create=other, note=what)
     looks_same = second.ok and second.answer.fields == first.answer.fields

@@ -14,11 +14,14 @@ from irrevon_bench.destinations.real.file import Call, Create, DestinationFile, 
 from irrevon_bench.drivers.guard import MAX_WRITES
 from irrevon_bench.drivers.real.link import without_secrets
 from irrevon_bench.drivers.secrets import Secrets
+from irrevon_bench.drivers.trial.injector import LATE_S
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.support.toml_file import explain
+from irrevon_bench.testing.conform.order import Subject
 from irrevon_bench.testing.conform.result import Conformance
 
 USUAL_KEY_HEADER = "Idempotency-Key"
+MADE_UP_PATH = "a made-up path"
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class ConformOptions:
     max_writes: int = MAX_WRITES
     allow_remote: bool = False
     tool: str | None = None  # of an MCP server; the body is then its arguments
+    late_s: float = LATE_S
 
     def __post_init__(self) -> None:
         if (self.start is None) != (self.ready is None):
@@ -46,7 +50,7 @@ class ConformOptions:
     def other_scopes(self, create: Create) -> list[tuple[Create, str]]:
         """The same request on another path and, if one is given, with another credential."""
         path = create.model_copy(update={"url": self.other_url or _made_up_url(create.url)})
-        scopes = [(path, "another path" if self.other_url else "a made-up path")]
+        scopes = [(path, "another path" if self.other_url else MADE_UP_PATH)]
         if self.other_headers:
             headers = create.headers | named_headers(self.other_headers)
             scopes.append((create.model_copy(update={"headers": headers}), "another credential"))
@@ -93,11 +97,20 @@ def named_headers(lines: Sequence[str]) -> dict[str, str]:
     return {each[1].title(): each[2].strip() for each in found if each}
 
 
-def measured(
-    file: DestinationFile, found: Conformance, id_field: str | None, secrets: Secrets
-) -> DestinationFile:
-    """The file to save. It declares the tier that was found, and names a variable for each credential."""
-    lags = found.lags_ms
+def with_quoted_key(file: DestinationFile) -> DestinationFile | None:
+    """The same, with its key in quotes as the IETF draft writes it. None if the key goes in no header."""
+    if (name := file.create.key_header) is None:
+        return None
+    changes = {"key_header": None, "headers": file.create.headers | {name: '"{key}"'}}
+    return file.model_copy(update={"create": file.create.model_copy(update=changes)})
+
+
+def measured(subject: Subject, found: Conformance, secrets: Secrets) -> DestinationFile:
+    """The file to save. It declares only what was proved, and names a variable for each credential."""
+    file, lags = subject.file, found.lags_ms
+    if subject.is_id_sound is False:
+        file = file.model_copy(update={"create": file.create.model_copy(update={"id": None})})
+    id_field = subject.id_field if subject.is_id_sound is not None else None
     changes: dict[str, object] = {
         "name": file.name or urlsplit(file.create.url).hostname or "",
         "declares": file.declares.model_copy(update={"tier": found.tier}),

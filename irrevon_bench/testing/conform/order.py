@@ -10,18 +10,16 @@ from uuid import uuid4
 from irrevon_bench.destinations.real.file import Create, DestinationFile
 from irrevon_bench.drivers.real.calls import pick, request_for
 from irrevon_bench.drivers.real.link import Link
-from irrevon_bench.drivers.trial.steps import id_fields
+from irrevon_bench.drivers.trial.values import own_values
 from irrevon_bench.drivers.wires.base import SILENCE, Answer
 from irrevon_bench.drivers.wires.http.client import Client, NoReply
 from irrevon_bench.drivers.wires.http.meaning import answer_in, asked_by, json_of
 from irrevon_bench.drivers.wires.http.messages import Origin, Request, Response
-from irrevon_bench.drivers.witnesses import Counts, Witness
-from irrevon_bench.model.calls import Called, Counted, Heard, Role, Served, WireHistory
+from irrevon_bench.model.calls import Called, Heard, Role, Served, WireHistory
 from irrevon_bench.model.events import Committed, FaultFired
 from irrevon_bench.testing.conform.result import Grade, Graded
 
 _RETRY_PAUSE_S = 0.1
-_LAST_WAIT_S = 1.0
 
 
 class Unclear(Exception):
@@ -37,6 +35,7 @@ class Subject:
     patience_s: float  # for a key that is said to be in use
     id_field: str | None = None  # as `Answer.fields` names it; the file's expression comes first
     latency_s: float = 0.0
+    is_id_sound: bool | None = None  # two effects of one order were seen to get two ids, or one
 
     @property
     def gives_ids(self) -> bool:
@@ -77,7 +76,7 @@ class Order:
     began_s: float = field(default_factory=time.monotonic)
     last_write_s: float = 0.0
     _keys: dict[str, str] = field(default_factory=dict)
-    _requests: int = 0
+    requests: int = 0
 
     @property
     def now_ms(self) -> int:
@@ -135,14 +134,16 @@ class Order:
         self.last_write_s = time.monotonic()
         return client
 
-    def id_fields(self, reply: Received) -> list[str]:
-        return id_fields(asked_by(self.request()[1]).for_any_order(self.run), reply.answer, self.run)
+    def own_values(self, reply: Received) -> dict[str, str]:
+        """The fields of a reply that may name what it made."""
+        found = own_values(asked_by(self.request()[1]), reply.answer)
+        return {name: value.replace(self.run, "") for name, value in found.items()}
 
     def _called(self, key: str, note: str) -> int:
-        self._requests += 1
+        self.requests += 1
         line = ", ".join(filter(None, (f"key {key}", note)))
-        self.history.append(Called(self.now_ms, 0, self._requests - 1, line, Role.STEP, 0, {}, None))
-        return self._requests - 1
+        self.history.append(Called(self.now_ms, 0, self.requests - 1, line, Role.STEP, 0, {}, None))
+        return self.requests - 1
 
     def _heard(self, number: int, response: Response) -> Received:
         subject, answer, made = self.subject, answer_in(response), None
@@ -155,58 +156,10 @@ class Order:
             )
             made = None if found is None else str(found)
         hide = subject.link.guard.secrets.hide
-        self.history.append(
-            Served(self.now_ms, number, answer.said, answer.acceptance, made and hide(made), not made)
-        )
+        self.history.append(Served(self.now_ms, number, answer.said, answer.acceptance, made and hide(made)))
         if made is not None and made not in self.ids:
             self.ids.add(made)
             self.history.append(Committed(self.now_ms, number, hide(made), ""))
         self.history.append(Heard(self.now_ms, number, answer.said, answer.acceptance))
         text = hide(" ".join(response.content[:2000].decode(errors="replace").split()))
         return Received(answer, made, text[:160])
-
-
-class Books:
-    """Opens each order of a subject, and counts its effects."""
-
-    def __init__(self, subject: Subject, witness: Witness | None) -> None:
-        self.subject, self.witness = subject, witness
-        self._read: dict[str, tuple[Order, int]] = {}  # by run
-
-    async def begin(self) -> Order:
-        order = Order(self.subject)
-        if self.witness:
-            await self.witness.begin(order.run)
-        order.began_s = time.monotonic()
-        return order
-
-    async def effects(self, order: Order, expected: int = 1, *, may_be_fewer: bool = False) -> int:
-        """Count an order's effects. Where too few show, it waits longer."""
-        if self.witness is None:
-            return len(order.ids)
-
-        def is_whole(moved: Counts) -> bool:
-            return may_be_fewer or self._in(moved) >= expected
-
-        more_s = 1.5 * self.subject.latency_s
-        found = self._in(await self.witness.moved(order.run, order.last_write_s, is_whole, more_s))
-        self._read[order.run] = order, found
-        order.history.append(Counted(order.now_ms, {"effects": found}, {"effects": expected}))
-        return found
-
-    async def late(self) -> list[Order]:
-        """The orders whose count rose after it was read."""
-        if self.witness is None or not self._read:
-            return []
-        await asyncio.sleep(_LAST_WAIT_S)
-        recounted = await self.witness.recounted(list(self._read))
-        return [order for run, (order, found) in self._read.items() if self._in(recounted[run]) > found]
-
-    def _in(self, moved: Counts) -> int:
-        """Turn a change into effects.
-
-        Of several counts, one that shows a duplicate decides, or else the lowest.
-        """
-        assert self.witness
-        each = [round(moved.get(name, 0) / by) for name, by in self.witness.unit.items()]
-        return max(each) if max(each) > 1 else min(each)

@@ -62,6 +62,7 @@ _ADVICE = {
     ),
 }
 CHECKS = tuple(_ADVICE)
+_UNIQUE_INDEX = "Let a unique index refuse the second order. A look before the insert is a race."
 
 
 class Grade(StrEnum):
@@ -98,12 +99,15 @@ class Conformance:
     writes: int
     doubt: str | None = None  # why it could not go on
     idempotent_hint: bool | None = None  # what a tool says of itself; None if this is no tool
+    unproved: str | None = None  # why a service that seems to honour keys gets no tier
+    natural_key: int | None = None  # the status with which it refuses a repeated order, whatever the key
+    wants_quotes: bool = False  # around its key
 
     @property
     def tier(self) -> str | None:
         lookup = self.checks["lookup"].result
         if self.honours_keys:
-            return "c1"
+            return None if self.unproved else "c1"
         if self.honours_keys is None or self.doubt or lookup is Grade.CANNOT_TELL:
             return None
         return "c2" if lookup in (Grade.PASS, Grade.WARN) else "c3"
@@ -118,6 +122,7 @@ class Conformance:
         promised: tuple[str, ...] = CHECKS if self.honours_keys else ()
         if self.falls_short:
             promised = ("replay",) if self.expected == "c1" else ("lookup",)
+        promised += ("concurrent",) if self.natural_key else ()
         return [name for name in promised if self.checks[name].result is Grade.FAIL]
 
     def result(self) -> Result:
@@ -125,6 +130,7 @@ class Conformance:
         facts = {
             name: getattr(self, name) for name in ("tier", "expected", "idempotent_hint", "service", "truth")
         }
+        facts["natural_key"] = self.natural_key is not None
         facts |= {"checks": self._checks(), "departures": departures, "advice": advice, "writes": self.writes}
         source = (
             "inferred from the replies; give --count or --lookup" if self.truth == "wire" else "read back"
@@ -137,7 +143,7 @@ class Conformance:
             f"{self.service}. Effects are {source}.",
             [*map(self._record, self.checks), self._tier_record()],
             "check",
-            self.doubt,
+            self.doubt or self.unproved,
             conclusion=self._conclusion(),
             after={"It departs from the IETF Idempotency-Key draft": departures, "To be safe on it": advice},
             notes=self._limits(),
@@ -148,12 +154,13 @@ class Conformance:
         check, is_broken = self.checks[name], name in self.broken
         counts = (event.change.get("effects", 0) for event in check.history if isinstance(event, Counted))
         kind = DUPLICATE if max(counts, default=0) > 1 and name != "distinct" else BROKEN_PROMISE
+        cure = _UNIQUE_INDEX if self.natural_key and name == "concurrent" else _ADVICE[name][0]
         return TrialRecord(
             name,
             ("conform", name),
             self.command,
             check.history,
-            [Finding(kind, check.detail, _ADVICE[name][0], subject=name)] if is_broken else [],
+            [Finding(kind, check.detail, cure, subject=name)] if is_broken else [],
             check.detail if check.result is Grade.CANNOT_TELL else None,
             label=check.result.value,
             remark=check.detail,
@@ -163,20 +170,22 @@ class Conformance:
     def _tier_record(self) -> TrialRecord:
         cause, cure = f"It was said to be {self.expected}, and is {self.tier}.", f"Treat it as {self.tier}."
         findings = [Finding(BROKEN_PROMISE, cause, cure)] if self.falls_short else []
-        doubt = None if self.tier or self.doubt else "no tier was found"
+        doubt = None if self.tier or self.doubt or self.unproved else "no tier was found"
         return TrialRecord("tier", ("conform", "tier"), self.command, findings=findings, doubt=doubt)
 
     def _conclusion(self) -> str:
         tier = f"The service is {self.tier.upper()}: {_TIERS[self.tier]}." if self.tier else ""
+        tier += f" Its orders are unique: a repeat gets a {self.natural_key}." if self.natural_key else ""
         graded = {grade: [n for n, check in self.checks.items() if check.result is grade] for grade in Grade}
         if self.falls_short and self.idempotent_hint:
             return "FAILED: the tool's idempotentHint is true, and a repeat has a second effect."
         if self.falls_short:
             return f"FAILED: {self.expected} was claimed. {tier}"
         if self.broken:
-            return f"FAILED: the service recognises keys, and then breaks {', '.join(self.broken)}."
+            promise = "refuses a repeated order" if self.natural_key else "recognises keys"
+            return f"FAILED: the service {promise}, and then breaks {', '.join(self.broken)}."
         if self.doubt or graded[Grade.CANNOT_TELL] or not tier:
-            reason = self.doubt or f"no result for {', '.join(graded[Grade.CANNOT_TELL])}"
+            reason = self.doubt or self.unproved or f"no result for {', '.join(graded[Grade.CANNOT_TELL])}"
             return f"CANNOT TELL: {reason}. {tier}".strip()
         untried = graded[Grade.NOT_TRIED] if self.tier == "c1" else []
         return tier + (f" Not tried: {', '.join(untried)}." if untried else "")
@@ -201,7 +210,14 @@ class Conformance:
         if self.tier is None:
             return []
         flawed = [name for name, check in self.checks.items() if check.result in (Grade.FAIL, Grade.WARN)]
-        return [_BY_TIER[self.tier], *(_ADVICE[n][1] for n in flawed if self.honours_keys or n != "replay")]
+        first = _BY_TIER[self.tier]
+        if self.natural_key:
+            first = (
+                "Fix the order's id before you send, and retry with the same one. "
+                f"Take a {self.natural_key} to a retry as a sign that an earlier send worked."
+            )
+        quotes = ["Put the key in double quotes. Without them, it does not work."] * self.wants_quotes
+        return [first, *quotes, *(_ADVICE[n][1] for n in flawed if self.honours_keys or n != "replay")]
 
     def _limits(self) -> list[str]:
         lags, said = self.lags_ms, []

@@ -1,8 +1,8 @@
 """Runs the checks in an order in which each can use what the earlier ones found."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,19 +16,20 @@ from irrevon_bench.drivers.real.link import TIMEOUT_S, Link
 from irrevon_bench.drivers.secrets import refuse_live_keys
 from irrevon_bench.drivers.wires.http.client import NoReply
 from irrevon_bench.drivers.wires.upstreams import readiness
-from irrevon_bench.drivers.witnesses import Count, CountFailed, Counts, NeverMoved, Witness, by_command
+from irrevon_bench.drivers.witnesses import Count, CountFailed, Counts, Witness, by_command
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.testing.conform import bodies, keys
-from irrevon_bench.testing.conform.keys import crash
+from irrevon_bench.testing.conform.books import Books
 from irrevon_bench.testing.conform.lookup import lookup
-from irrevon_bench.testing.conform.options import USUAL_KEY_HEADER, ConformOptions, measured
-from irrevon_bench.testing.conform.order import Books, Subject, Unclear
+from irrevon_bench.testing.conform.options import USUAL_KEY_HEADER, ConformOptions, measured, with_quoted_key
+from irrevon_bench.testing.conform.order import Subject, Unclear
 from irrevon_bench.testing.conform.result import CHECKS, Conformance, Grade, Graded
 from irrevon_bench.testing.conform.tool import Connected, connect
 
 REPEATS = 3
 _DOUBTS = (Unclear, CountFailed, Unreadable, NoReply)
 _GRAVITY = list(Grade)
+_NEED_A_WITNESS = ("replay", "concurrent", "crash")
 
 
 class Measured(NamedTuple):
@@ -48,7 +49,7 @@ def run_conform(options: ConformOptions, progress: Callable[[int], None] = lambd
             found = asyncio.run(_Checks(options, subject, workspace, progress).run())
     except InputError as error:
         raise InputError(guard.secrets.hide(str(error))) from None
-    return Measured(found, measured(options.file, found, subject.id_field, guard.secrets))
+    return Measured(found, measured(subject, found, guard.secrets))
 
 
 class _Checks:
@@ -59,16 +60,15 @@ class _Checks:
         environment, records = workspace.environment, options.file.read_back or options.file.lookup
         count = by_command(options.count, environment, TIMEOUT_S) if options.count else None
         count = count or (self._by_records(records) if records else None)
-        self._books, self._supervisor = (
-            Books(subject, Witness(count) if count else None),
-            Supervisor(environment),
-        )
+        self._books = Books(subject, Witness(count, options.late_s) if count else None)
+        self._supervisor = Supervisor(environment)
         self._service = (
             Service(options.start, readiness(options.ready), self._supervisor, 60) if options.start else None
         )
         self._checks: dict[str, Graded] = {}
         self._trials: dict[str, list[Graded]] = {}
         self._honours_keys: bool | None = None
+        self._natural_key: int | None = None  # the status with which a repeated order is refused
         self._lags_ms: list[int] = []
         self._tool: Connected | None = None
 
@@ -92,6 +92,11 @@ class _Checks:
             await self._supervisor.close()
         hint = self._tool and self._tool.claims_idempotence
         unreached = Graded(Grade.CANNOT_TELL, "The run ended before this check did.")
+        unproved = self._books.why_unwitnessed if self._honours_keys and not self._books.witness else None
+        for name in _NEED_A_WITNESS if unproved else ():
+            if name in self._checks and self._checks[name].result in (Grade.PASS, Grade.WARN):
+                detail = "The replies suggest one effect, and no witness shows it."
+                self._checks[name] = replace(self._checks[name], result=Grade.CANNOT_TELL, detail=detail)
         return Conformance(
             guard.secrets.hide(f"{options.tool or file.create.method} {file.create.url}"),
             guard.secrets.command(options.command),
@@ -104,52 +109,45 @@ class _Checks:
             guard.writes,
             doubt,
             hint,
+            unproved,
+            self._natural_key,
+            not self._tool and self._subject.file is not file,
         )
 
     async def _learn(self) -> None:
-        """Two ordinary requests show what one effect looks like, where its id is, and how long it takes."""
-        subject, books, replies, times_s = self._subject, self._books, [], []
-        for _ in range(2):
-            order = await books.begin()
-            await subject.link.take_turn(0)
-            began_s = time.monotonic()
-            replies.append(await order.first())
-            times_s.append(time.monotonic() - began_s)
+        subject, file = self._subject, self._subject.file
+        may_be_broken = not (self._options.count or file.read_back)
+        try:
+            await self._books.learn(may_be_broken=may_be_broken)
+        except Unclear as refusal:  # a service may insist on a key in quotes
+            if subject.latency_s or not (quoted := with_quoted_key(file)):
+                raise
+            subject.file = quoted
             try:
-                if books.witness:
-                    await books.witness.learn(order.run, order.last_write_s)
-            except NeverMoved:
-                if self._options.count or subject.file.read_back:
-                    raise
-                books.witness = None  # the lookup is under test too, and its own check will say so
-        first, second = (reply.answer.fields for reply in replies)
-        subject.id_field = next((n for n in order.id_fields(replies[1]) if first.get(n) != second[n]), None)
-        subject.latency_s = min(times_s)
-        if subject.file.create.id and None in (reply.id for reply in replies):
-            raise Unclear(f"the reply has no id at {subject.file.create.id!r}")
-        if books.witness is None and not subject.gives_ids:
-            raise Unclear(
-                "no effect can be seen: the replies carry no id, so give a --count or --lookup that does"
-            )
+                await self._books.learn(may_be_broken=may_be_broken)
+            except Unclear:
+                subject.file = file
+                raise refusal from None
 
     async def _check_all(self) -> None:
         file, books = self._subject.file, self._books
-        await self._classify()
-        if self._honours_keys:
-            await self._check_keys()
-        for order in await books.late():
-            self._blame_late(
-                order.verdict(Grade.FAIL, "A further effect showed after the count had settled.")
-            )
+        await self._check_repeats()
+        if books.witness and books.witness.has_drifted:  # no trial that passed can be trusted
+            books.is_alone, books.witness.has_drifted = True, False
+            await self._check_repeats()
+            if books.witness.has_drifted:
+                raise Unclear(
+                    "the count moves with no request of ours; count only what belongs to $IRREVON_RUN"
+                )
         can_repeat = self._checks["distinct"].result is Grade.PASS
         if file.lookup:
-            await self._check("lookup", lookup(self._subject, self._lags_ms, can_repeat=can_repeat))
+            await self._check("lookup", lambda: lookup(self._subject, self._lags_ms, can_repeat=can_repeat))
         if self._honours_keys and self._service and self._tool and self._tool.has_session:
             self._checks["crash"] = Graded(
                 Grade.NOT_TRIED, "The server's session would not outlive a restart."
             )
-        elif self._honours_keys and self._service:
-            await self._check("crash", crash(books, self._service))
+        elif self._honours_keys and (service := self._service):
+            await self._check("crash", lambda: keys.crash(books, service))
         why = (
             "The service ignores keys." if self._honours_keys is False else "It needs `replay` to be decided."
         )
@@ -158,6 +156,33 @@ class _Checks:
         )
         for name in CHECKS:
             self._checks.setdefault(name, Graded(Grade.NOT_TRIED, needs.get(name, why)))
+
+    async def _check_repeats(self) -> None:
+        books = self._books
+        await self._classify()
+        if self._honours_keys is False and await self._takes_a_quoted_key():
+            await self._classify()
+        if self._honours_keys:
+            await self._check_keys()
+        elif self._natural_key:
+            await self._check(
+                "concurrent", lambda: _each(keys.concurrent(books, "order") for _ in range(REPEATS))
+            )
+        for order in await books.late():
+            self._blame_late(
+                order.verdict(Grade.FAIL, "A further effect showed after the count had settled.")
+            )
+
+    async def _takes_a_quoted_key(self) -> bool:
+        subject, bare = self._subject, self._subject.file
+        subject.file = with_quoted_key(bare) or bare
+        with suppress(Unclear):
+            if subject.file is not bare:
+                repeat = await keys.replay(self._books)
+                if repeat.is_recognised and repeat.refusal is None:
+                    return True
+        subject.file = bare
+        return False
 
     async def _check_hint(self) -> None:
         """A tool with no key can only promise that the same arguments again do nothing more."""
@@ -173,21 +198,24 @@ class _Checks:
         )
 
     async def _classify(self) -> None:
-        """A service that turns a repeat down just as it does a new key knows bodies, and not keys."""
-        seen: dict[str, list[keys.Repeat]] = {"replay": [], "distinct": []}
+        """A service that turns down a repeat and a new key alike has a natural key, and ignores ours."""
+        seen: dict[str, list[keys.Repeat]] = {}
 
         async def trials(name: str, play: Callable[[Books], Awaitable[keys.Repeat]]) -> AsyncIterator[Graded]:
+            seen[name] = []
             for _ in range(REPEATS):
                 seen[name].append(await play(self._books))
                 yield seen[name][-1].check
 
-        await self._check("replay", trials("replay", keys.replay), to_the_end=True)
-        await self._check("distinct", trials("distinct", keys.distinct))
+        await self._check("replay", lambda: trials("replay", keys.replay), to_the_end=True)
+        await self._check("distinct", lambda: trials("distinct", keys.distinct))
         refusals = {each.refusal for each in seen["distinct"]} - {None}
         if any(each.is_recognised and each.refusal not in refusals for each in seen["replay"]):
             self._honours_keys = True
         elif len(seen["replay"]) == REPEATS:
             self._honours_keys = False
+            is_unique = all(each.effects == 1 and each.refusal in refusals for each in seen["replay"])
+            self._natural_key = seen["replay"][0].refusal if is_unique else None
 
     async def _check_keys(self) -> None:
         books, create = self._books, self._subject.file.create
@@ -199,17 +227,20 @@ class _Checks:
             )
             self._checks["replay"] = replace(replay, departures=[departure, *replay.departures])
         others, scopes = bodies.altered(create), self._options.other_scopes(create)
-        await self._check("concurrent", _each(keys.concurrent(books) for _ in range(REPEATS)))
-        await self._check("disconnect", _each(keys.disconnect(books, share) for share in keys.HANG_UP_AT))
         others = (others * REPEATS)[: max(REPEATS, len(others))]
-        await self._check("mismatch", _each(keys.mismatch(books, other) for other in others))
-        await self._check("errors", _each(keys.errors(books, bad) for bad in bodies.spoilt(create)))
-        await self._check("scope", _each(keys.scope(books, *other) for other in scopes * REPEATS))
+        await self._check("concurrent", lambda: _each(keys.concurrent(books) for _ in range(REPEATS)))
+        await self._check("disconnect", lambda: _each(keys.disconnect(books, at) for at in keys.HANG_UP_AT))
+        await self._check("mismatch", lambda: _each(keys.mismatch(books, other) for other in others))
+        await self._check("errors", lambda: _each(keys.errors(books, bad) for bad in bodies.spoilt(create)))
+        await self._check("scope", lambda: _each(keys.scope(books, *other) for other in scopes * REPEATS))
 
-    async def _check(self, name: str, trials: AsyncIterator[Graded], *, to_the_end: bool = False) -> None:
-        done = self._trials[name] = []
+    async def _check(
+        self, name: str, trials: Callable[[], AsyncIterator[Graded]], *, to_the_end: bool = False
+    ) -> None:
+        books, done = self._books, list[Graded]()
+        self._trials[name] = done
         try:
-            async for check in trials:
+            async for check in trials():
                 done.append(check)
                 if check.result is Grade.FAIL and not to_the_end:
                     break
@@ -217,6 +248,17 @@ class _Checks:
             said = self._subject.link.guard.secrets.hide(str(reason))
             done.append(Graded(Grade.CANNOT_TELL, f"{said[0].upper()}{said[1:]}."))
         self._checks[name] = _gravest(done)
+        if (
+            self._checks[name].result is Grade.FAIL
+            and books.is_shared
+            and not books.is_alone
+            and name != "lookup"
+        ):
+            books.is_alone = True  # another order's effect may have been counted for it
+            await self._check(name, trials, to_the_end=to_the_end)
+            books.is_alone = False
+            if books.witness and self._checks[name].result is not Grade.FAIL:
+                books.witness.has_drifted = True
         self._progress(len(self._checks))
 
     def _blame_late(self, late: Graded) -> None:

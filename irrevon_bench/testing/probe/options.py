@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
 from irrevon_bench.drivers.guard import MAX_WRITES
+from irrevon_bench.drivers.trial.injector import LATE_S
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.support.settings import Settings
 from irrevon_bench.support.toml_file import TomlFile, explain
@@ -35,13 +36,19 @@ class ProbeOptions(Settings):
     start: str | None = None
     ready: str | None = None
     reads: Several = Field(default_factory=list)
+    writes: Several = Field(default_factory=list)
+    alike: Several = Field(default_factory=list)
+    drain: str | None = None
+    then: Names | None = None
+    repeat: Annotated[int, Field(ge=1, le=1000)] = 1
+    late: Annotated[Seconds, Field(gt=0)] = LATE_S
     faults: Names | None = None
     skip: Names = ""
     steps: str = "*"
     depth: Annotated[int, Field(ge=1, le=2)] = 2
     restarts: Annotated[int, Field(ge=0, le=100)] = 2
     pause: Seconds = 0
-    settle: Seconds | None = None
+    settle: Seconds = 1
     timeout: Annotated[Seconds, Field(gt=0)] = 30
     max_writes: Annotated[int, Field(ge=1, le=1_000_000)] = MAX_WRITES
     allow_remote: bool = False
@@ -51,7 +58,7 @@ class ProbeOptions(Settings):
 
     def replay_flags(self) -> list[str]:
         """Every flag that a replay needs, beside its choice of faults and steps."""
-        left_out = {"command", "faults", "skip", "steps", "dry_run", "junit", "out"}
+        left_out = {"command", "faults", "then", "skip", "steps", "dry_run", "junit", "out"}
         words = []
         for name, value in self.model_dump(by_alias=True, exclude_defaults=True, exclude=left_out).items():
             for each in value if isinstance(value, list) else [value]:

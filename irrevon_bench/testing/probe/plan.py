@@ -1,22 +1,25 @@
 """Which trials a probe plays: each step under each fault, and then the requests that recovery makes."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
+from irrevon_bench.drivers.processes import clock
+from irrevon_bench.drivers.trial.crew import Program
 from irrevon_bench.drivers.trial.driver import Strike
 from irrevon_bench.drivers.trial.steps import Step
 from irrevon_bench.drivers.wires.base import place
 from irrevon_bench.model import faults
 from irrevon_bench.model.calls import Called, Role, WireHistory
 from irrevon_bench.model.events import FaultFired
-from irrevon_bench.model.faults.blows import BLOWS, ERRORS, FLAWS
-from irrevon_bench.oracle.programs.record import WireTrace
+from irrevon_bench.model.faults.blows import AFTER_THE_WORK, BLOWS, ERRORS, FLAWS, RACES, Meets
+from irrevon_bench.oracle.programs.trace import WireTrace
 from irrevon_bench.support.errors import InputError
+from irrevon_bench.testing.probe.options import ProbeOptions
 
 _USUAL = (
-    "request-lost,reply-lost,commits-late,error-before,error-after,gateway-error,truncated-success,throttled,"
-    "killed-before,killed-after,killed-after-reply,sigterm,redelivered,overlap"
+    "request-lost,reply-lost,commits-late,error-before,error-after,gateway-error,truncated-success,throttled,slow,"
+    "killed-before,killed-after,killed-after-reply,sigterm,redelivered,overlap,other-order,restarted,later"
 )
 # The two that are left out need a task or a transcript.
 OFFERED = faults.offered(set(BLOWS) - {"killed-and-forgets", "cancelled-in-outage"})
@@ -24,60 +27,91 @@ _ON_A_LOOKUP = ("gateway-503-before", "request-lost")
 _ON_A_WRITE = ("request-lost", "reply-lost")
 
 
-def chosen_faults(typed: str | None, skip: str) -> list[str]:
-    return faults.chosen(_USUAL if typed is None else typed, skip, OFFERED)
+def chosen_faults(options: ProbeOptions) -> list[str]:
+    """The faults to play. One that cannot be imposed is left out by default, and refused if it is named."""
+    names = faults.chosen(_USUAL if options.faults is None else options.faults, options.skip, OFFERED)
+    needs = {} if options.start else {"restarted": "--start"}
+    needs |= {"later": "libfaketime to be installed"} if "later" in names and not clock.library() else {}
+    for name in set(faults.split(options.faults or "")) & set(needs):
+        raise InputError(f"the fault {name} needs {needs[name]}")
+    if not (names := [name for name in names if name not in needs]):
+        raise InputError("--faults and --skip leave no fault to try")
+    return names
 
 
 def chosen_steps(steps: Sequence[Step], typed: str) -> list[Step]:
-    """By number, label, path or operation. Commas join several patterns."""
+    """By label, or else by number, path or operation. Commas join several patterns."""
     patterns = [typed.lower(), *(each.strip() for each in typed.lower().split(","))]
 
     def names(step: Step) -> list[str]:
-        paths = [place(step.path), place(step.example.address)]
-        return [str(step.number + 1), step.label, *paths, step.example.operation]
+        paths = [place(step.address), place(step.example.address)]
+        return [str(step.number + 1), step.fixed.label, step.line, *paths, step.example.operation]
 
-    chosen = [s for s in steps if any(fnmatchcase(n.lower(), p) for n in names(s) for p in patterns if p)]
+    chosen = [step for step in steps if step.fixed.label == typed]
+    chosen = chosen or [
+        s for s in steps if any(fnmatchcase(n.lower(), p) for n in names(s) for p in patterns if p)
+    ]
     if not chosen:
-        listed = "; ".join(f"{step.number + 1}: {step.example.line_with(step.path)}" for step in steps[:20])
+        listed = "; ".join(f"{step.number + 1}: {step.line}" for step in steps[:20])
         raise InputError(f"--steps {typed!r} matches no step; they are {listed}")
     return chosen
 
 
-def first_trials(names: Sequence[str], steps: Sequence[Step]) -> list[list[Strike]]:
-    """Each fault on each step whose protocol has it.
+def first_trials(
+    names: Sequence[str], steps: Sequence[Step], reads: Iterable[str], program: Program, repeat: int
+) -> list[list[Strike]]:
+    """Each fault wherever it has a meaning.
 
-    A redelivery strikes no one step, so it is played once.
+    A moved clock comes last, since what it stores is from the future.
     """
     trials = [
         [Strike(name, step.number)]
         for step in steps
         for name in names
-        if name != "redelivered" and BLOWS[name].meets not in (ERRORS | FLAWS) - set(step.example.spellable)
+        if _has_a_meaning(BLOWS[name].meets, step, program)
+        for _ in range(repeat if BLOWS[name].meets in RACES else 1)
     ]
-    return trials + [[Strike(name)] for name in names if name == "redelivered"]
+    trials += [[Strike("slow", line=line)] for line in reads if "slow" in names]
+    trials += [[Strike(name)] for name in ("redelivered", "restarted") if name in names]
+    return sorted(trials, key=lambda strikes: strikes[0].fault == "later")
+
+
+def _has_a_meaning(meets: Meets, step: Step, program: Program) -> bool:
+    if meets is Meets.OTHER_ORDER:  # with no token, a second order would be the first one again
+        return any(each.has_token for each in program.steps)
+    return meets not in AFTER_THE_WORK and meets not in (ERRORS | FLAWS) - set(step.example.spellable)
 
 
 class Recoveries:
     """Each request of a recovery is struck once for each situation, however many faults lead there."""
 
-    def __init__(self, fault_free: WireHistory) -> None:
-        self._usual = Counter(call.line for call in _side_calls(fault_free))
+    def __init__(self, fault_free: WireHistory, then: str | None) -> None:
+        calls = (event for event in fault_free if isinstance(event, Called) and event.role is Role.READ)
+        self._usual = Counter(call.line for call in calls)
+        self._then = None if then is None else faults.chosen(then, "", OFFERED)
         self._tried: set[tuple[object, ...]] = set()
 
-    def second_trials(self, first: Strike, history: WireHistory) -> list[list[Strike]]:
-        record, trials = WireTrace(history), []
-        (fired,) = record.all(FaultFired)
+    def second_trials(self, first: Strike, history: WireHistory) -> Iterator[list[Strike]]:
+        trace, meets = WireTrace(history), BLOWS[first.fault].meets
+        if meets in (*RACES, Meets.RESTART, Meets.KILL_UNTIL_TOMORROW) or not (
+            fired := trace.all(FaultFired)
+        ):
+            return
         beyond = Counter(call.line for call in _side_calls(history)) - self._usual
-        sends = [] if first.step is None else record.sends(first.step)
-        took_effect = any(map(record.may_have_worked, sends[:1]))
-        for call in _side_calls(history[record.place(fired) :]):
-            is_late = first.fault == "commits-late"
-            situation = first.step, call.line, took_effect, is_late, call.worker == fired.worker
-            if call.line in beyond and first.fault != "overlap" and situation not in self._tried:
+        sends = [] if first.step is None else trace.sends(0, first.step)
+        took_effect = any(map(trace.may_have_worked, sends[:1]))
+        for call in _side_calls(trace.between(fired[0])):
+            situation = (
+                first.step,
+                call.line,
+                took_effect,
+                first.fault == "commits-late",
+                call.worker == fired[0].worker,
+            )
+            if call.line in beyond and situation not in self._tried:
                 self._tried.add(situation)
                 names = _ON_A_LOOKUP if call.role is Role.READ else _ON_A_WRITE
-                trials += [[first, Strike(name, line=call.line)] for name in names]
-        return trials
+                yield from ([first, Strike(name, line=call.line)] for name in self._then or names)
 
 
 def _side_calls(history: WireHistory) -> Iterable[Called]:

@@ -1,6 +1,5 @@
 """Puts what a probe played into the one result."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -11,9 +10,8 @@ from irrevon_bench.drivers.secrets import Secrets
 from irrevon_bench.drivers.trial.driver import Strike
 from irrevon_bench.model.calls import WireHistory
 from irrevon_bench.model.findings import Finding
+from irrevon_bench.support.shell import shell_command
 from irrevon_bench.testing.result import Result, TrialRecord
-
-Judging = Callable[["ProbeTrial"], tuple[list[Finding], str | None]]
 
 
 @dataclass(frozen=True)
@@ -26,6 +24,8 @@ class StepSummary:
     stable: list[str]  # the names of the fields that were the same in both fault-free runs
     masked: list[str]
     id_field: str | None
+    key: str | None = None
+    witness: str | None = None
 
     def __str__(self) -> str:
         named = (("with", self.stable), ("masking", self.masked))
@@ -37,8 +37,8 @@ class ProbeTrial(NamedTuple):
     strikes: list[Strike]
     history: WireHistory
     log: str  # the end of the program's output
+    findings: list[Finding] = []  # noqa: RUF012
     doubt: str | None = None  # why it proves nothing, even if it looks clean
-    void: bool = False  # the doubt is so grave that nothing is held against the program
 
     @property
     def name(self) -> str:
@@ -62,12 +62,12 @@ class Probe:
     doubt: str | None = None  # why the probe as a whole could not go on
     log: str = ""  # the program's output then
     dry_run: bool = False
+    scope: str = ""  # what was watched, what was not, and what was assumed
 
-    def result(self, judge: Judging) -> Result:
-        source = "inferred from its replies" if self.truth == "wire" else "read back from it"
+    def result(self) -> Result:
         reads = [f"Taken as reads: {', '.join(self.reads[:12])}."] if self.reads else []
         facts: dict[str, Any] = {
-            name: getattr(self, name) for name in ("truth", "destinations", "reads", "not_covered")
+            name: getattr(self, name) for name in ("truth", "destinations", "reads", "not_covered", "scope")
         }
         facts["steps"] = list(map(asdict, self.steps))
         facts["seconds"] = {name: round(value, 3) for name, value in self.seconds.items()}
@@ -76,13 +76,14 @@ class Probe:
             "Does this program make each write exactly once?",
             self.command,
             self.truth,
-            f"The service is {self.destinations}; sockets and kills are real. Truth is {source}.",
-            [self._record(trial, *judge(trial)) for trial in self.trials],
+            f"The service is {self.destinations}; sockets and kills are real.",
+            list(map(self._record, self.trials)),
             doubt=self.doubt,
             log=self.log,
             is_dry_run=self.dry_run,
             before={"Steps, from two fault-free runs": [*map(str, self.steps), *reads]},
             notes=self.notes,
+            scope=self.scope,
             not_tried=self.not_covered,
             facts=facts,
         )
@@ -101,19 +102,31 @@ class Probe:
         found = convert(hidden(to_builtins(self)), Probe)
         return replace(found, command=self.command, flags=self.flags)
 
-    def _record(self, trial: ProbeTrial, findings: list[Finding], doubt: str | None) -> TrialRecord:
+    def _record(self, trial: ProbeTrial) -> TrialRecord:
         first, *later = trial.strikes
         step = None if first.step is None else first.step + 1
         column = f"step {step}" if step else ""
-        which = f"--faults {first.fault}" + (f" --steps {step}" if step and self.steps[1:] else "")
+        which = ["--faults", "redelivered"] if first.fault == "none" else ["--faults", first.fault]
+        which += [word for each in later for word in ("--then", each.fault)]
+        if step and self.steps[1:]:  # its label holds even if the steps come in another order
+            label = self.steps[step - 1].label
+            which += [
+                "--steps",
+                label
+                if [each.label for each in self.steps].count(label) == 1 and "<" not in label
+                else str(step),
+            ]
         second = next(({"fault": each.fault, "request": each.line} for each in later), None)
         return TrialRecord(
             trial.name,
             (column or "command", trial.name),
-            f"irrevon-bench probe {self.flags} {which} -- {self.command}",
+            f"irrevon-bench probe {self.flags} {shell_command(which)} -- {self.command}",
             trial.history,
-            [structs.replace(f, subject=self.steps[f.step - 1].label) if f.step else f for f in findings],
-            doubt,
+            [
+                structs.replace(f, subject=self.steps[f.step - 1].label) if f.step and not f.subject else f
+                for f in trial.findings
+            ],
+            trial.doubt,
             trial.log,
             column,
             [first.fault],

@@ -1,37 +1,36 @@
-"""Plans a probe: two fault-free runs that fix the steps, and then the trials, one after another."""
+"""Plans a probe: fault-free runs that fix the steps and their witnesses, and then the trials."""
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from irrevon_bench.drivers.guard import Guard, OverLimit
 from irrevon_bench.drivers.processes.reaper import Workspace, reaped
 from irrevon_bench.drivers.secrets import refuse_live_keys
-from irrevon_bench.drivers.trial.driver import NEVER_FIRED, ProgramDriver, Strike
-from irrevon_bench.drivers.trial.steps import Disagreement, Step, Write, fix_steps, without_replays
+from irrevon_bench.drivers.trial.driver import CLOCK_STOOD, NEVER_FIRED, ProgramDriver, Strike
+from irrevon_bench.drivers.trial.steps import GIVEN, Step
 from irrevon_bench.drivers.wires.base import place
 from irrevon_bench.drivers.witnesses import CountFailed
-from irrevon_bench.model.calls import Acceptance, Called, Counted, Role, Served, WireHistory
-from irrevon_bench.model.events import Committed, Compensated, Stopped
-from irrevon_bench.model.findings import DUPLICATE, Finding
+from irrevon_bench.model.calls import Doubted, Role, Source
+from irrevon_bench.model.findings import DUPLICATE
+from irrevon_bench.oracle.programs import causes
+from irrevon_bench.oracle.programs.trace import WireTrace
 from irrevon_bench.oracle.programs.verdict import judge
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.testing.probe import plan
+from irrevon_bench.testing.probe.counting import Counting
+from irrevon_bench.testing.probe.learning import Lessons, Unfit, Unsound
 from irrevon_bench.testing.probe.options import ProbeOptions
 from irrevon_bench.testing.probe.result import Probe, ProbeTrial, StepSummary
 from irrevon_bench.testing.probe.session import Session
 from irrevon_bench.testing.result import Result
 
 Progress = Callable[[int, int], None]  # the trials played, and those planned so far
-_OUTLIVED = "its requests went on after the trial had ended; raise --settle"
-
-
-class _Unfit(Exception):
-    """A fault-free run shows that no trial could tell anything."""
+_WITNESSES = {Source.SIMULATOR: "the simulator", Source.COUNT: "--count", Source.REPLIES: "its replies alone"}
 
 
 def run_probe(options: ProbeOptions, progress: Progress = lambda *_: None) -> Result:
-    guard, faults = Guard(options.max_writes), plan.chosen_faults(options.faults, options.skip)
+    guard, faults = Guard(options.max_writes), plan.chosen_faults(options)
     refuse_live_keys(*options.command, *options.replay_flags())
 
     async def run(workspace: Workspace) -> Result:
@@ -44,133 +43,177 @@ def run_probe(options: ProbeOptions, progress: Progress = lambda *_: None) -> Re
         raise InputError(guard.secrets.hide(str(error))) from None
 
 
-def judged(trial: ProbeTrial, tier: str | None = None) -> tuple[list[Finding], str | None]:
-    """A trial in doubt is charged with its duplicates, but not with anything that is missing."""
-    findings, doubt = judge(trial.history, tier)
-    kept = [each for each in findings if not trial.void and (each.kind == DUPLICATE or not trial.doubt)]
-    return kept, trial.doubt or doubt
-
-
 class _Planner:
     def __init__(self, options: ProbeOptions, session: Session, faults: list[str]) -> None:
         self._options, self._session, self._faults = options, session, faults
-        self._trials: dict[str, ProbeTrial] = {}  # by run
-        self._fault_free: WireHistory = []
-        self._output = ""
+        self._lessons = Lessons(session, options)
+        self._counting: Counting | None = None
+        self._played: list[ProgramDriver] = []
         self._notes: list[str] = []
 
     async def run(self, progress: Progress) -> Result:
-        options, session, doubt, began_s = self._options, self._session, None, time.monotonic()
+        session, lessons, began_s = self._session, self._lessons, time.monotonic()
+        doubt, unsound = None, []
         async with session.opened():
             try:
-                writes = [await self._fault_free_run(), await self._fault_free_run()]
-                session.program.steps = fix_steps(*writes)
-                steps = plan.chosen_steps(session.program.steps, options.steps)
-                if len(steps) < len(session.program.steps):
-                    self._notes.append(f"Faults struck only {len(steps)} of the steps, as --steps asked.")
-                if not options.dry_run:
-                    if not (trials := plan.first_trials(self._faults, steps)):
-                        raise _Unfit("none of these faults has a meaning in the protocol of these steps")
-                    await self._play_all(trials, progress)
-                    await self._recount()
-            except Disagreement as difference:
-                doubt = f"the two fault-free runs disagree: {difference}"
-            except (_Unfit, OverLimit, CountFailed) as reason:
+                await lessons.fix_steps()
+                steps = plan.chosen_steps(session.program.steps, self._options.steps)
+                if not self._options.dry_run:
+                    await lessons.find_witnesses()
+                    await self._play_all(steps, progress)
+            except Unsound as harm:
+                last = lessons.runs[-1]
+                unsound = [ProbeTrial([Strike("none")], last.log.events, last.crew.output, [harm.finding])]
+            except (Unfit, OverLimit, CountFailed) as reason:
                 doubt = str(reason)
-        if options.depth == 1:
-            self._notes.append("The requests of a recovery met no fault, as --depth 1 asked.")
-        secrets, witness = session.program.guard.secrets, session.witness
-        waits_s = session.waited_s + (witness.waited_s if witness else 0)
-        reads = (e.line for e in self._fault_free if isinstance(e, Called) and e.role is Role.READ)
-        probe = Probe(
+        doubt = next(filter(None, [doubt, *lessons.doubts, lessons.late_write()]), None)
+        trials = [
+            ProbeTrial(list(d.strikes), d.log.events, d.crew.output, *judge(d.log.events))
+            for d in self._played
+        ]
+        probe = self._probe([*unsound, *trials], doubt, time.monotonic() - began_s)
+        return probe.without_secrets(session.program.guard.secrets).result()
+
+    async def _play_all(self, steps: list[Step], progress: Progress) -> None:
+        options, session = self._options, self._session
+        if session.witness and any(step.fixed.source is Source.COUNT for step in session.program.steps):
+            self._counting = Counting(session.witness, session.play)
+        reads = self._lessons.reads if options.steps == "*" else ()
+        if not (trials := plan.first_trials(self._faults, steps, reads, session.program, options.repeat)):
+            raise Unfit("none of these faults has a meaning for these steps")
+        if len(steps) < len(session.program.steps):
+            self._notes.append(f"Faults struck only {len(steps)} of the steps, as --steps asked.")
+        recoveries = plan.Recoveries(self._lessons.runs[-1].log.events, options.then)
+        try:
+            for done, strikes in enumerate(trials, 1):  # it grows on the way
+                driver = await self._play(strikes)
+                if self._is_worth_keeping(driver):
+                    self._played.append(driver)
+                if options.depth > len(strikes) and judge(driver.log.events) == ([], None):
+                    trials += recoveries.second_trials(strikes[0], driver.log.events)
+                    if strikes[0].fault == "restarted" and await self._ignores_a_repeat():
+                        trials.append([*strikes, Strike("redelivered")])
+                progress(done, len(trials))
+        except OverLimit:
+            if self._counting:  # what rests on a count cannot be confirmed without further writes
+                self._played.clear()
+            raise
+        if self._counting:
+            await self._counting.confirm(self._played, session.new_token())
+
+    async def _play(self, strikes: list[Strike]) -> ProgramDriver:
+        driver = await self._session.play(strikes)
+        if self._counting:
+            await self._counting.read(driver)
+        return driver
+
+    async def _ignores_a_repeat(self) -> bool:
+        """Whether a second trigger is harmless.
+
+        Only then can a restart be blamed for forgetting the first.
+        """
+        again = [Strike("redelivered")]
+        driver = next((each for each in self._played if each.strikes == again), None) or await self._play(
+            again
+        )
+        return not judge(driver.log.events).findings
+
+    def _is_worth_keeping(self, driver: ProgramDriver) -> bool:
+        """A trial that we could not stage is only noted, unless its fault was asked for by name."""
+        name, events = ProbeTrial(list(driver.strikes), [], "").name, driver.log.events
+        doubts = [event.why for event in events if isinstance(event, Doubted)]
+        if NEVER_FIRED in doubts and driver.strikes[-1].line:
+            self._notes.append(f"Not tried, since the request did not come again: {name}.")
+            return False
+        if driver.strikes[0].fault == "later":
+            found = judge(events)
+            # A service may refuse a request from tomorrow, and a timed wait may never end. Neither is a
+            # finding.
+            has_stalled = any(f.kind != DUPLICATE for f in found.findings) or any(
+                "did not end" in d for d in doubts
+            )
+            if (CLOCK_STOOD in doubts or has_stalled) and not any(
+                f.kind == DUPLICATE for f in found.findings
+            ):
+                why = (
+                    CLOCK_STOOD if CLOCK_STOOD in doubts else "the program did not finish under a moved clock"
+                )
+                driver.log.doubt(why, voids=True)
+                self._notes += [] if self._options.faults else [f"Not tried: later, since {why}."]
+                return self._options.faults is not None
+        return True
+
+    def _probe(self, trials: list[ProbeTrial], doubt: str | None, total_s: float) -> Probe:
+        options, session, lessons = self._options, self._session, self._lessons
+        secrets, steps, fronts = (
+            session.program.guard.secrets,
+            session.program.steps,
+            session.program.fronts.values(),
+        )
+        is_witnessed = any(step.fixed.source is not Source.REPLIES for step in steps) or (
+            options.dry_run and options.count
+        )
+        notes = [*self._notes, *(f"{note[0].upper()}{note[1:]}." for note in session.upstreams.notes)]
+        notes += [
+            f"It waits before it looks, and is {each}."
+            for t in trials
+            if (each := causes.waited(WireTrace(t.history)))
+        ][:1]
+        notes += ["The requests of a recovery met no fault, as --depth 1 asked."] * (options.depth == 1)
+        waits_s = session.waited_s + (session.witness.waited_s if session.witness else 0)
+        return Probe(
             secrets.command(options.command),
             secrets.command(options.replay_flags()),
-            "read-back" if witness else "wire",
-            "simulated" if session.is_all_simulated else "real",
-            list(map(_summary, session.program.steps)),
-            list(dict.fromkeys(reads)),
+            "read-back" if is_witnessed else "wire",
+            "simulated" if fronts and all(front.simulates for front in fronts) else "real",
+            list(map(_summary, steps)),
+            list(lessons.reads),
             [
-                k.name
-                for k in plan.OFFERED
-                if k.name not in {s.fault for t in self._trials.values() for s in t.strikes[:1]}
+                kind.name
+                for kind in plan.OFFERED
+                if kind.name not in {trial.strikes[0].fault for trial in trials}
             ],
-            [*self._notes, *(f"{note[0].upper()}{note[1:]}." for note in session.upstreams.notes)],
-            {"total": time.monotonic() - began_s, "program": session.program_s, "waits": waits_s},
-            [
-                t._replace(doubt=_OUTLIVED) if run in session.outlived else t
-                for run, t in self._trials.items()
-            ],
+            list(dict.fromkeys(notes)),
+            {"total": total_s, "program": session.program_s, "waits": waits_s},
+            trials,
             doubt,
-            self._output if doubt and not self._trials else "",
+            lessons.runs[-1].crew.output if lessons.runs and doubt and not trials else "",
             options.dry_run,
+            " ".join(self._scope()) if self._played else "",
         )
-        tiers = {front.simulates for front in session.upstreams.fronts.values()}
-        tier = tiers.pop() if len(tiers) == 1 else None
-        return probe.without_secrets(secrets).result(lambda trial: judged(trial, tier))
 
-    async def _fault_free_run(self) -> list[Write]:
-        driver = await self._session.play([])
-        self._fault_free, self._output = driver.log.close(), driver.output
-        if reason := _why_unfit(driver):
-            raise _Unfit(f"with no fault at all, {reason}")
-        if witness := self._session.witness:
-            await witness.learn(driver.log.run, driver.log.last_write_s)
-        return without_replays(driver.log.writes)
-
-    async def _play_all(self, trials: list[list[Strike]], progress: Progress) -> None:
-        recoveries = plan.Recoveries(self._fault_free)
-        for strikes in trials:  # it grows on the way
-            run, trial = await self._play(strikes)
-            # A recovery that took another course this time leaves nothing to strike, and nothing to judge.
-            if trial.doubt == NEVER_FIRED and strikes[1:]:
-                self._notes.append(f"Not tried, since the request did not come again: {trial.name}.")
-            else:
-                self._trials[run] = trial
-            if self._options.depth > len(strikes) and not (judged(trial)[0] or trial.doubt):
-                trials += recoveries.second_trials(strikes[0], trial.history)
-            progress(len(self._trials), len(trials))
-
-    async def _play(self, strikes: list[Strike]) -> tuple[str, ProbeTrial]:
-        driver = await self._session.play(strikes)
-        log, voids = driver.log, [each for each in driver.troubles if each.startswith("the program")]
-        if witness := self._session.witness:
-            made = sum(isinstance(e, Committed) - isinstance(e, Compensated) for e in log.events)
-            made += sum(isinstance(event, Served) and event.unclear for event in log.events)
-            suggested = round(made * sum(map(abs, witness.unit.values())) / log.steps)
-            try:
-                moved = await witness.moved(
-                    log.run, log.last_write_s, lambda c: sum(map(abs, c.values())) == suggested
-                )
-                log.events.append(Counted(log.now_ms, moved, witness.unit))
-            except CountFailed as failure:
-                voids.append(str(failure))
-        doubt = next(iter([*voids, *driver.troubles, *driver.doubts]), None)
-        return log.run, ProbeTrial(strikes, log.close(), driver.output, doubt, bool(voids))
-
-    async def _recount(self) -> None:
-        if witness := self._session.witness:
-            for run, moved in (await witness.recounted(list(self._trials))).items():
-                for event in self._trials[run].history:
-                    if isinstance(event, Counted):
-                        event.change = moved
-
-
-def _why_unfit(driver: ProgramDriver) -> str | None:
-    events = driver.log.events
-    if troubles := [*driver.troubles, *driver.doubts]:
-        return troubles[0]
-    lines = {event.request: event.line for event in events if isinstance(event, Called)}
-    failed = [e for e in events if isinstance(e, Served) and e.acceptance is not Acceptance.ACCEPTED]
-    refusal = "".join(f"; {lines[each.request]} got {each.said}" for each in failed[-1:])
-    if stop := next((event for event in events if isinstance(event, Stopped)), None):
-        return f"the program failed ({stop.detail}){refusal}"
-    if not lines:
-        return "no request reached the proxy; use {url}, --url-env, --port or --intercept"
-    return None if driver.log.writes else f"the program wrote nothing{refusal}"
+    def _scope(self) -> Iterator[str]:
+        """What was watched, what was not, and what was assumed."""
+        options, program = self._options, self._session.program
+        watched = []
+        for source, words in _WITNESSES.items():
+            numbers = [str(step.number + 1) for step in program.steps if step.fixed.source is source]
+            which = "every step" if len(numbers) == len(program.steps) else f"step {', '.join(numbers)}"
+            watched += [f"{which} by {words}"] if numbers else []
+        unused = ["--count, which moved for no step"] if options.count and not self._counting else []
+        strays = {c.line for d in self._played for c in d.log.calls if c.role in (Role.OTHER, Role.NO_ORDER)}
+        unwatched = [*sorted(strays)[:5], "whatever does not pass the proxy"]
+        yield f"Watched: {'; '.join(watched)}. Not watched: {', '.join(unwatched)}." + "".join(
+            f" Not used: {each}." for each in unused
+        )
+        is_quiet = program.is_triggered and not options.drain
+        yield f"Assumed: the service settles within {options.late:g} s" + (
+            f", and work is over after {options.settle:g} s of quiet." if is_quiet else "."
+        )
 
 
 def _summary(step: Step) -> StepSummary:
-    asked, names = step.example, (list(step.stable)[:50], step.masked[:50])
-    return StepSummary(
-        step.number + 1, step.label, asked.verb, place(step.path), asked.operation, *names, step.id_field
+    asked = step.example
+    stable = [
+        name for name in asked.fields if name in step.stable and not step.stable[name].startswith(GIVEN)
+    ]
+    masked = [name for name in asked.fields if name not in stable and not step.items]
+    about = (
+        asked.verb,
+        place(step.address),
+        asked.operation,
+        stable[:50],
+        masked[:50],
+        next(iter(step.marks), None),
     )
+    return StepSummary(step.number + 1, step.fixed.label, *about, step.key, step.fixed.source)

@@ -12,38 +12,34 @@ from irrevon_bench.drivers.guard import Guard
 from irrevon_bench.drivers.processes.reaper import Workspace, kill_marked
 from irrevon_bench.drivers.processes.service import Service
 from irrevon_bench.drivers.processes.supervisor import Supervisor
-from irrevon_bench.drivers.trial.driver import Program, ProgramDriver, Strike
+from irrevon_bench.drivers.trial.crew import Job, Program
+from irrevon_bench.drivers.trial.driver import ProgramDriver, Strike, Watch, is_read
 from irrevon_bench.drivers.wires.base import RUN, Exchange
 from irrevon_bench.drivers.wires.upstreams import Upstreams, readiness
-from irrevon_bench.drivers.witnesses import Counts, Witness, by_command
+from irrevon_bench.drivers.witnesses import Witness, by_command
+from irrevon_bench.model.faults.blows import BLOWS, Meets
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.testing.probe.options import ProbeOptions
 
 _TOKEN = re.compile(r"r\d[0-9a-f]{10}")
-_SETTLE_S = 1.0
+_OUTLIVED = "its requests went on after the trial had ended; add --drain to say when the work is done"
 
 
 class Session:
     upstreams: Upstreams
 
     def __init__(self, options: ProbeOptions, guard: Guard, workspace: Workspace) -> None:
-        settle_s = _SETTLE_S if options.settle is None else options.settle
+        times = options.pause, options.settle, options.late
         self.program = Program(
-            guard, options.timeout, options.restarts, options.pause, settle_s, options.reads
+            guard, options.timeout, options.restarts, *times, options.reads, list(options.writes)
         )
-        self.program.writes_later = options.start is not None
         self.witness: Witness | None = None
-        self.outlived: set[str] = set()  # the runs whose writes went on after their trial had ended
         self.program_s = self.waited_s = 0.0
         self._options, self._workspace = options, workspace
         self._driver: ProgramDriver | None = None
-        self._past: set[str] = set()
+        self._past: dict[str, ProgramDriver] = {}  # by each of its orders
+        self._orders = 0
         self._failure: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
-
-    @property
-    def is_all_simulated(self) -> bool:
-        fronts = self.upstreams.fronts.values()
-        return bool(fronts) and all(front.simulates for front in fronts)
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
@@ -54,31 +50,41 @@ class Session:
                 lambda w: w(self._handle, self._fail, supervisor, options.allow_remote), stack
             )
             await self.upstreams.open(options.upstream, options.port, options.intercept, options.url_env)
+            self.program.fronts = self.upstreams.fronts
             if options.count:
-                self.witness = Witness(
-                    by_command(options.count, environment, options.timeout), options.settle or 0
-                )
-            elif self.is_all_simulated:
-                self.witness = Witness(self._simulated_count, is_exact=True)
+                self.witness = Witness(by_command(options.count, environment, options.timeout), options.late)
             if options.start:
                 if RUN in options.start:
                     raise InputError(
                         "--start serves every trial, so it gets no {run}; let the command pass it on"
                     )
-                stack.push_async_callback((own := Supervisor(self._environment("service"))).close)
+                stack.push_async_callback(
+                    (own := Supervisor({**environment, **self._variables("service")})).close
+                )
                 command = self.upstreams.filled(options.start)
                 self.program.service = Service(command, readiness(options.ready), own, options.timeout)
             yield
 
-    async def play(self, strikes: Sequence[Strike]) -> ProgramDriver:
-        run, options = f"r{len(self._past) % 10}{token_hex(5)}", self._options
-        # A service and its triggers share one folder, since the service outlives each trial.
-        environment = {**self._environment("service" if options.start else run), "IRREVON_RUN": run}
-        command = [self.upstreams.filled(word).replace(RUN, run) for word in options.command]
-        self._driver = driver = ProgramDriver(self.program, strikes, run, command, environment)
-        await driver.revive_service()
+    def new_token(self) -> str:
+        self._orders += 1
+        return f"r{(self._orders - 1) % 10}{token_hex(5)}"
+
+    async def play(
+        self, strikes: Sequence[Strike], watch: Watch | None = None, run: str | None = None
+    ) -> ProgramDriver:
+        meets = [BLOWS[strike.fault].meets for strike in strikes]
+        runs = [
+            run or self.new_token(),
+            *([self.new_token()] if meets in ([Meets.OTHER_ORDER], [Meets.RESTART]) else []),
+        ]
+        driver = ProgramDriver(
+            self.program, strikes, list(map(self._job, runs)), self._workspace.environment, watch
+        )
+        self._driver = driver
+        await driver.crew.start_service()
         if self.witness:
-            await self.witness.begin(run)
+            for each in runs:
+                await self.witness.begin(each)
         playing, began_s = asyncio.create_task(driver.play()), time.monotonic()
         try:
             either: list[asyncio.Future[Any]] = [playing, self._failure]
@@ -86,39 +92,47 @@ class Session:
         finally:
             playing.cancel()
             await asyncio.wait([playing])
-            self._past.add(run)
-            self.waited_s += driver.waited_s
-            self.program_s += time.monotonic() - began_s - driver.waited_s
+            self._past |= dict.fromkeys(runs, driver)
+            self.waited_s += driver.crew.waited_s
+            self.program_s += (took_s := time.monotonic() - began_s - driver.crew.waited_s)
         if self._failure.done():
             raise self._failure.result()
         playing.result()
-        if self.program.writes_later and not options.start:
-            kill_marked("IRREVON_RUN", run)
+        if not strikes:
+            self.program.run_s = max(self.program.run_s, took_s)
+        for each in runs if self._options.drain else ():
+            kill_marked("IRREVON_RUN", each)
         return driver
 
-    def _environment(self, state: str) -> dict[str, str]:
-        (folder := self._workspace.folder / state).mkdir(exist_ok=True)
-        return {**self._workspace.environment, **self.upstreams.variables, "IRREVON_STATE": str(folder)}
+    def _job(self, run: str) -> Job:
+        options = self._options
 
-    async def _simulated_count(self, _: str) -> Counts:
-        return {
-            name or "effects": front.effects()
-            for name, front in self.upstreams.fronts.items()
-            if front.effects
-        }
+        def filled(word: str) -> str:
+            return self.upstreams.filled(word).replace(RUN, run)
+
+        # A service and its triggers share one folder, since the service outlives each trial.
+        variables = {**self._variables("service" if options.start else run), "IRREVON_RUN": run}
+        drain = None if options.drain is None else ["sh", "-c", filled(options.drain)]
+        return Job(run, list(map(filled, options.command)), drain, variables)
+
+    def _variables(self, state: str) -> dict[str, str]:
+        (folder := self._workspace.folder / state).mkdir(exist_ok=True)
+        return {**self.upstreams.variables, "IRREVON_STATE": str(folder)}
 
     async def _handle(self, exchange: Exchange) -> None:
         if (driver := self._driver) is None or self._failure.done():
             await exchange.turn_away("no trial is being played")
             return
-        asked = exchange.asked.for_any_order(driver.log.run)
-        self.program.guard.inspect(asked)
-        late = self._past & (set(_TOKEN.findall(" ".join(exchange.asked.parts.values()))) or {driver.log.run})
-        if late and not self.program.is_read(asked):
-            self.outlived |= late
+        self.program.guard.inspect(asked := driver.log.general(exchange.asked))
+        named = _TOKEN.findall(" ".join(exchange.asked.parts.values()).lower()) or driver.log.runs
+        owners = [self._past.get(run) for run in named if run in self._past or run in driver.log.runs]
+        if not owners or None in owners or is_read(self.program, asked):
+            await driver.handle(exchange)
+        elif (owner := owners[0]) and self.witness and self.witness.is_shared:
+            owner.log.doubt(_OUTLIVED)
             await exchange.turn_away("the trial of this request has ended")  # or another would count it
-        else:
-            await driver.handle(exchange, asked)
+        elif owner:
+            await owner.take_late_write(exchange)
 
     def _fail(self, error: Exception) -> None:
         if not self._failure.done():

@@ -21,7 +21,7 @@ def as_text(result: Result) -> str:
         parts.append(["The program's output ends:", *(f"  {line:.200}" for line in log.splitlines()[-8:])])
     parts += _lists(result.after)
     parts.append([line for note in digest.notes(result) for line in paragraph(note)])
-    parts.append(paragraph(digest.headline(result)))
+    parts.append([*paragraph(result.scope), *paragraph(digest.headline(result))])
     return printable("\n\n".join("\n".join(part) for part in parts if part))
 
 

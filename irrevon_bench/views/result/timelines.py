@@ -8,12 +8,18 @@ from irrevon_bench.model import events as ev
 from irrevon_bench.model.calls import Acceptance, Called, Counted, Heard, Role, Served, Started
 from irrevon_bench.model.episode import Episode
 from irrevon_bench.oracle.ledger import fold
-from irrevon_bench.oracle.programs.record import WireTrace
+from irrevon_bench.oracle.programs.trace import WireTrace
 from irrevon_bench.testing.result import TrialRecord
 from irrevon_bench.views import timeline
 from irrevon_bench.views.timeline import Lane, Moment, clip, shortened, told_apart
 
-_STARTS = {"command": "starts", "service": "serves", "outsider": "is not ours"}
+_STARTS = {
+    "command": "starts",
+    "service": "serves",
+    "outsider": "is not ours",
+    "drain": "drains",
+    "child": "is its child",
+}
 
 
 def drawn(trial: TrialRecord) -> tuple[list[Moment], Mapping[Lane, str]]:
@@ -39,7 +45,7 @@ def _steps(record: WireTrace, marks: dict[int | None, str]) -> Iterator[Moment]:
         worker, service = (partial(Moment, event.at_ms, lane) for lane in (Lane.WORKER, Lane.DESTINATION))
         match event:
             case Started():
-                yield worker(event.worker, _STARTS[event.what])
+                yield worker(event.worker, _STARTS[event.what] + (" the other order" if event.order else ""))
             case ev.Answered():
                 yield worker(event.worker, "exit 0")
             case ev.Stopped():
@@ -69,10 +75,9 @@ def _outcome(record: WireTrace, served: Served) -> str:
     call = record.calls[served.request]
     if served.acceptance is not Acceptance.ACCEPTED:
         return f"fails with {served.said}" if served.said else "gets no reply from the service"
-    if call.role is Role.UNDO and call.step is not None:
+    if served.removes and call.step is not None:
         return f"undoes step {call.step + 1}"
-    is_replay = call.role is Role.STEP and not served.unclear and served.request not in record.made
-    return "is replayed" if is_replay else "succeeds"
+    return "is replayed" if served.is_replay else "succeeds"
 
 
 def _of_episode(episode: Episode) -> Iterator[Moment]:

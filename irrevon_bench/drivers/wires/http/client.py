@@ -27,7 +27,11 @@ _REUSE_S = 0.2
 
 
 class NoReply(Exception):
-    """The service did not answer. The request may have reached it."""
+    """The service did not answer."""
+
+    def __init__(self, what: str, *, may_have_arrived: bool = True) -> None:
+        super().__init__(what)
+        self.may_have_arrived = may_have_arrived
 
 
 class Client:
@@ -85,7 +89,10 @@ class Client:
             yield
         except (*BROKEN, TooLarge) as error:
             self.close()
-            raise NoReply(f"{self.origin} {_what_it_did(error)}") from None
+            raise NoReply(
+                f"{self.origin} {_what_it_did(error)}",
+                may_have_arrived=not isinstance(error, ConnectionRefusedError),
+            ) from None
 
 
 async def fetch(origin: Origin, request: Request, timeout_s: float) -> Response:

@@ -12,8 +12,8 @@ from irrevon_bench.destinations.http import faulty
 from irrevon_bench.destinations.http.base import HttpRequest, HttpResponse
 from irrevon_bench.drivers.mcp import responses as mcp
 from irrevon_bench.drivers.wires.base import SILENCE, Answer, Asked, Exchange
-from irrevon_bench.drivers.wires.http.client import Client, NoReply
-from irrevon_bench.drivers.wires.http.meaning import answer_in, asked_by, json_of, read_only_tools_in
+from irrevon_bench.drivers.wires.http.client import Client, NoReply, fetch
+from irrevon_bench.drivers.wires.http.meaning import answer_in, asked_by, json_of, read_only_tools_in, swapped
 from irrevon_bench.drivers.wires.http.messages import BROKEN, Peer, Request, Response, on_the_wire, parsed
 from irrevon_bench.drivers.wires.http.route import Route, is_text
 from irrevon_bench.model.calls import Acceptance
@@ -21,6 +21,7 @@ from irrevon_bench.model.faults.blows import Meets
 
 _KEPT_BYTES = 8 * 2**20  # a longer reply is passed on as it comes
 _PAUSE_S = 0.05  # and so is one of unknown length that pauses for this long
+_COPY_TIMEOUT_S = 5
 _FAILED = "internal error"
 
 
@@ -45,18 +46,30 @@ class HttpExchange(Exchange):
             given = await self.local(self.parsed, self.port)
             if given is None:
                 return SILENCE
-            trouble = f"the program {given.doubt}" if given.doubt else ""
-            return replace(self._got(on_the_wire(given)), trouble=trouble)
+            answer = self._got(on_the_wire(given))
+            unsimulated = f"the program {given.doubt}" if given.doubt else ""
+            return replace(
+                answer, made=given.made, removes=answer.removes or given.removes, unsimulated=unsimulated
+            )
         try:
             return self._got(await self._client.fetch(self.route.outbound(self.request)))
         except NoReply as failure:
-            return replace(SILENCE, trouble=str(failure))
+            return _silence(failure)
+
+    async def again(self, old: str = "", new: str = "", kept: str | None = None) -> Answer:
+        if self.local:
+            return SILENCE
+        try:
+            copy = self.route.outbound(swapped(self.request, old, new, kept) if old else self.request)
+            return answer_in(await fetch(self.route.origin, copy, _COPY_TIMEOUT_S))
+        except NoReply as failure:
+            return _silence(failure)
 
     async def relay(self, served: Callable[[Answer], None] = lambda _: None) -> None:
         try:
             await (super().relay(served) if self.local else self._pass_on(served))
         except NoReply as failure:
-            served(replace(SILENCE, trouble=str(failure)))
+            served(_silence(failure))
             self.drop()
 
     async def reply(self) -> None:
@@ -113,14 +126,17 @@ class HttpExchange(Exchange):
         self._response = self._response or response
         if b"tools/list" in self.request.body:
             self.route.read_only_tools.update(read_only_tools_in(response))
-        return answer_in(response)
+        return replace(answer_in(response), removes=self.request.method == "DELETE")
 
     async def _pass_on(self, served: Callable[[Answer], None]) -> None:
         """Relay a reply whole if it comes promptly, and otherwise as a stream."""
         await self._client.send(self.route.outbound(self.request))
         response, body = await self._client.head(), bytearray()
         length = response.header("Content-Length")
-        pause_s = None if length and is_text(response) else _PAUSE_S
+        is_readable_only_whole = response.header(
+            "Content-Encoding"
+        ) and "event-stream" not in response.header("Content-Type")
+        pause_s = None if (length or is_readable_only_whole) and is_text(response) else _PAUSE_S
         with suppress(TimeoutError):
             while len(body) < _KEPT_BYTES:
                 async with asyncio.timeout(pause_s):
@@ -157,6 +173,8 @@ class HttpExchange(Exchange):
             await self._tell(_head(shown), h11.Data(shown.body[: len(shown.body) // 2]))
             self.drop()
         else:
+            if shown.status >= 500:  # some clients never read such a reply, and wait for its socket to close
+                shown.set_header("Connection", "close")
             data = [h11.Data(shown.body)] if self.request.method != "HEAD" else []
             await self._tell(_head(shown), *data, h11.EndOfMessage())
 
@@ -170,6 +188,13 @@ class HttpExchange(Exchange):
 
 
 Through = Callable[[HttpExchange], Awaitable[None]]  # decides what becomes of a request
+
+
+def _silence(failure: NoReply) -> Answer:
+    """A service that could not be reached has done nothing. Any other silence leaves that open."""
+    return Answer(
+        Acceptance.UNKNOWN if failure.may_have_arrived else Acceptance.REFUSED, trouble=str(failure)
+    )
 
 
 def _head(response: Response) -> h11.Response:

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, unquote
 import msgspec
 
 from irrevon_bench.destinations.http.base import numbered
-from irrevon_bench.drivers.wires.base import Answer, Asked
+from irrevon_bench.drivers.wires.base import Answer, Asked, leaf
 from irrevon_bench.drivers.wires.http.messages import Message, Request, Response
 from irrevon_bench.model.calls import Acceptance
 from irrevon_bench.model.faults.blows import ERRORS, FLAWS, Meets
@@ -22,6 +22,7 @@ _MCP_READS = re.compile(r"initialize|ping|(server|notifications|tools|resources|
 # These say how a message travels, and nothing of what it asks for.
 _TRANSPORT = ("Content-Length", "Connection", "Host", "Date", "Transfer-Encoding", "Content-Type")
 _SUCCESSES = (*range(200, 300), 302, 303)  # a form's success is often a redirect
+_CONFLICTS = (400, 409, 412, 417, 422)  # services answer a key that is misused with any of these
 _REFUSALS = {("ok", "false"), ("success", "false"), ("result.isError", "true")}
 _OF_ANY_REQUEST = (ERRORS | FLAWS) - {Meets.CALL_ERROR, Meets.TOOL_ERROR, Meets.BROKEN_STREAM}
 _MAX_PARSED_BYTES = 4 * 2**20  # a longer body is one value
@@ -36,7 +37,7 @@ def asked_by(request: Request, upstream: str = "", read_only_tools: Collection[s
     fields = numbered((f"?{name}", value) for name, value in parse_qsl(query, keep_blank_values=True))
     fields |= fields_of(request)
     headers = {name: value for name, value in request.named_headers().items() if name not in _TRANSPORT}
-    spellable = _OF_ANY_REQUEST
+    spellable, may_act = _OF_ANY_REQUEST, False
     if "jsonrpc" in fields:  # its id and its metadata belong to the protocol, and change with every attempt
         fields = {n: v for n, v in fields.items() if n != "id" and not n.startswith("params._meta")}
         operation, is_read = _rpc_call(fields, read_only_tools)
@@ -53,10 +54,23 @@ def asked_by(request: Request, upstream: str = "", read_only_tools: Collection[s
         operation = next(filter(None, names), "").strip('"')[:80]
         ends_a_session = request.method == "DELETE" and "Mcp-Session-Id" in headers
         is_read = request.method in _READ_METHODS or "grant_type" in fields or ends_a_session
-    address = tuple(map(unquote, path.split("/")[1:]))
-    names_its_target = request.method in ("PUT", "DELETE")
-    return Asked(
-        upstream, request.method, address, fields, headers, operation, is_read, names_its_target, spellable
+        may_act = request.method == "GET"
+    address, names_its_target = tuple(map(unquote, path.split("/")[1:])), request.method in ("PUT", "DELETE")
+    kind = operation, is_read, may_act, names_its_target, spellable
+    return Asked(upstream, request.method, address, fields, headers, *kind)
+
+
+def swapped(request: Request, old: str, new: str, kept: str | None) -> Request:
+    """A copy with `new` in place of `old`, which is as long, everywhere but in the header or field `kept`."""
+    field_ = re.escape(leaf(kept or "").encode()) + rb"""(?:%5D|\])?["']?\s*[:=>]\s*["']?[^"'&<]*"""
+    pattern = re.compile(b"(%s)|%s" % (field_ if kept else b"(?!)", re.escape(old.encode())))
+
+    def swap(text: bytes) -> bytes:
+        return pattern.sub(lambda found: found[1] or new.encode(), text)
+
+    headers = [(n, v if n.decode().title() == kept else swap(v)) for n, v in request.headers]
+    return Request(
+        request.method, swap(request.target.encode()).decode(), headers=headers, body=swap(request.body)
     )
 
 
@@ -77,7 +91,8 @@ def answer_in(response: Response) -> Answer:
     if status in _SUCCESSES and not is_refused:
         acceptance = Acceptance.ACCEPTED
     is_replay = "true" in (response.header(f"{n}-Replayed").lower() for n in ("Idempotent", "Idempotency"))
-    return Answer(acceptance, str(status), fields, response.named_headers(), is_replay)
+    kind = is_replay, status == 201, status == 202, status in _CONFLICTS
+    return Answer(acceptance, str(status), fields, response.named_headers(), *kind)
 
 
 def read_only_tools_in(response: Response) -> set[str]:
@@ -112,10 +127,21 @@ def json_of(message: Message) -> object:
     """The body's JSON, whatever it is labelled as; of an event stream, the last event's. Or else None."""
     content = message.content
     if "event-stream" in message.header("Content-Type"):
-        content = content.rpartition(b"data:")[2].partition(b"\n")[0]
+        content = _last_event(content)
     with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return msgspec.json.decode(content) if len(content) <= _MAX_PARSED_BYTES else None
     return None
+
+
+def _last_event(stream: bytes) -> bytes:
+    """The data of the last event that has any. A blank line ends an event, and its data may span lines."""
+    last, lines = b"", list[bytes]()
+    for line in [*stream.splitlines(), b""]:
+        if line.startswith(b"data:"):
+            lines.append(line[5:].removeprefix(b" "))
+        elif not line and lines:
+            last, lines = b"\n".join(lines), []
+    return last
 
 
 def flattened(value: object) -> Iterator[tuple[str, str]]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from http.client import responses
 from ipaddress import ip_address
@@ -10,12 +10,24 @@ from typing import Any, NamedTuple, Self, cast
 from urllib.parse import parse_qsl, unquote, urlsplit
 from wsgiref import headers as wsgi
 
+import brotli
 import h11
+import zstandard
 
 from irrevon_bench.destinations.http.base import HttpRequest, HttpResponse, numbered
 from irrevon_bench.support.errors import InputError
 
 MAX_BODY_BYTES = 64 * 2**20
+_DECODERS: dict[str, Callable[[bytes], bytes]] = {
+    "identity": bytes,
+    **dict.fromkeys(
+        ("gzip", "x-gzip", "deflate"), lambda b: zlib.decompressobj(47).decompress(b, MAX_BODY_BYTES)
+    ),
+    "br": lambda body: brotli.Decompressor().process(body, output_buffer_limit=MAX_BODY_BYTES),
+    "zstd": lambda body: (
+        zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).read(MAX_BODY_BYTES)
+    ),
+}
 Headers = list[tuple[bytes, bytes]]
 _MAX_HEAD_BYTES = 2**18
 BROKEN = (OSError, h11.ProtocolError)
@@ -90,13 +102,14 @@ class Message:
 
     @property
     def content(self) -> bytes:
-        """The body without its gzip or deflate. In any other encoding it stays as it is."""
-        if self.header("Content-Encoding").lower() not in ("gzip", "deflate"):
-            return self.body
+        """The body without its content encodings. One that cannot be decoded stays as it is."""
+        content = self.body
         try:
-            return zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(self.body, MAX_BODY_BYTES)
-        except zlib.error:
+            for name in reversed(self.header("Content-Encoding").lower().replace(",", " ").split()):
+                content = _DECODERS[name](content)
+        except (KeyError, zlib.error, brotli.error, zstandard.ZstdError):
             return self.body
+        return content
 
 
 @dataclass(slots=True)
@@ -141,6 +154,7 @@ class Peer:
     def __init__(self, role: Any, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.http = h11.Connection(role, _MAX_HEAD_BYTES)
         self.reader, self.writer = reader, writer
+        self.has_served = False
 
     async def next_event(self) -> object:
         while (event := self.http.next_event()) is h11.NEED_DATA:
@@ -171,6 +185,7 @@ class Peer:
         if self.http.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE} or self.writer.is_closing():
             return False
         self.http.start_next_cycle()
+        self.has_served = True
         return True
 
     def close(self) -> None:

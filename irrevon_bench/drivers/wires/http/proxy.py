@@ -25,6 +25,8 @@ from irrevon_bench.drivers.wires.http.messages import (
 from irrevon_bench.drivers.wires.http.route import NOWHERE, Route
 from irrevon_bench.support.errors import InputError
 
+_IDLE_S = 5  # then a connection that is kept alive is closed, as a real server would
+
 
 class Unsupported(InputError):
     """A request that the wire cannot carry."""
@@ -110,7 +112,9 @@ class Proxy:
 
     async def _receive(self, peer: Peer) -> Request | None:
         try:
-            if not isinstance(head := await peer.next_event(), h11.Request):
+            async with asyncio.timeout(_IDLE_S if peer.has_served else None):
+                head = await peer.next_event()
+            if not isinstance(head, h11.Request):
                 return None
             request = Request(head.method.decode(), head.target.decode(), headers=head.headers.raw_items())
             if int(request.header("Content-Length") or 0) > self._max_body_bytes:

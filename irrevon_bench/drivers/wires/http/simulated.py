@@ -1,13 +1,17 @@
-"""The upstreams that need no service. They keep each collection apart, and are never emptied."""
+"""The upstreams that need no service.
+
+They keep each collection apart, are never emptied, and know their truth.
+"""
 
 import asyncio
+from dataclasses import replace
 from secrets import token_hex
 
 from irrevon_bench.destinations.http.base import Api, EffectRequest, HttpRequest, HttpResponse
 from irrevon_bench.destinations.http.plain import PATH, Plain
 from irrevon_bench.destinations.http.stripe import StripeRefunds
 from irrevon_bench.destinations.http.twilio import Twilio
-from irrevon_bench.drivers.live.destination import LiveDestination
+from irrevon_bench.drivers.live.destination import LiveDestination, live_profile
 from irrevon_bench.model.cells import tier_named
 from irrevon_bench.ports import EffectClass, Reply
 
@@ -24,28 +28,27 @@ class Simulated:
         self.tier = "c3" if name == "any" else self._shape.tier or tier_named(tier.lower() or "c1")
         self.notes = [_ANY] if name == "any" else []
         self._collections: dict[str, tuple[Api, LiveDestination]] = {}
-        self._made = 0  # by `any`
-
-    def effects(self) -> int:
-        """How many stand."""
-        books = (service.effects for _, service in self._collections.values())
-        return self._made + sum(not effect.undone for effects in books for effect in effects)
+        self.lag_s = 0 if name == "any" else live_profile(self.tier).lag_ms[1] / 1000
 
     async def handle(self, request: HttpRequest, port: int) -> HttpResponse | None:
         if self._name == "any":
             if request.method in ("GET", "HEAD"):
                 return HttpResponse(200, {"data": []})
-            self._made += 1
-            return HttpResponse(201 if request.method == "POST" else 200, {"id": f"id_{token_hex(6)}1"})
+            status = 201 if request.method == "POST" else 200
+            return HttpResponse(status, {"id": f"id_{token_hex(6)}1"}, made=request.method != "DELETE")
         collection = ""
         if self._shape is Plain:
             collection, *rest = request.path.strip("/").split("/")
             request = request._replace(path="/".join([PATH, *rest]))
+            if request.body.lstrip().startswith(b"["):  # a batch is one record of its items
+                request = request._replace(body=b'{"items": %s}' % request.body)
         api, service = self._collection(collection)
         service.clock.catch_up()
         service.log.events.clear()
-        routed = api.route(request, 0)
-        return api.answer(await _commit(service, routed)) if isinstance(routed, EffectRequest) else routed
+        if not isinstance(routed := api.route(request, 0), EffectRequest):
+            return replace(routed, made=False, removes=request.method != "GET" and routed.status == 200)
+        reply = await _commit(service, routed)
+        return replace(api.answer(reply), made=reply.succeeded and not reply.replayed)
 
     def _collection(self, name: str) -> tuple[Api, LiveDestination]:
         if name not in self._collections:

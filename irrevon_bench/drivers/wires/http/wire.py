@@ -29,7 +29,7 @@ class HttpWire(Wire):
             service = simulated.Simulated(scheme.lower(), rest)
             service.origin = await self._listen(Route(name, NOWHERE, local=service.handle), port)
             self.notes |= dict.fromkeys(service.notes)
-            return Front(service.origin, {}, service.tier, service.effects)
+            return Front(service.origin, {}, service.tier, service.lag_s)
         if scheme == "stdio":
             server = await self.supervisor.start(StdioServer, ["sh", "-c", rest])
             public = await self._listen(Route(name, NOWHERE, local=server.handle), port)
@@ -37,7 +37,8 @@ class HttpWire(Wire):
         (origin := Origin.of(url)).require_allowed(allow_remote=self.allow_remote)
         if origin.is_loopback and origin.port == port:
             raise InputError(f"--port {port} is the upstream's own; the proxy needs another")
-        return Front(_public_url(url, await self._listen(Route(name, origin), port)))
+        public = _public_url(url, await self._listen(Route(name, origin), port))
+        return Front(public, port=origin.port if origin.is_loopback else 0)
 
     async def intercept(self, hosts: Sequence[str]) -> Mapping[str, str]:
         """A host's requests go to an upstream if there is any, or else to that host itself."""

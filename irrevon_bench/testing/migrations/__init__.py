@@ -11,14 +11,15 @@ from typing import Any
 import msgspec
 
 from irrevon_bench.drivers.trial.driver import Strike
-from irrevon_bench.model.calls import Acceptance, WireHistory
+from irrevon_bench.model.calls import Acceptance, StepFixed, WireHistory
 from irrevon_bench.model.episode import Episode
+from irrevon_bench.model.findings import DUPLICATE
 from irrevon_bench.support import files
 from irrevon_bench.support.errors import CheckFailed, InputError
 from irrevon_bench.testing.check.result import Check
 from irrevon_bench.testing.conform.result import Conformance
+from irrevon_bench.testing.migrations.probe_findings import StoredTrial
 from irrevon_bench.testing.probe.result import Probe, ProbeTrial
-from irrevon_bench.testing.probe.runner import judged
 from irrevon_bench.testing.result import Result
 
 Table = dict[str, Any]
@@ -56,16 +57,22 @@ def _probe(table: Table, _: Path) -> Result:
     probe = msgspec.convert(table, Probe)
     for case in table["cases"]:
         history = msgspec.convert(list(map(_event, case["history"])), WireHistory)
+        history[1:1] = [StepFixed(0, step.number - 1, step.label) for step in probe.steps]
+        unclear = [event[2] for event in case["history"] if event[0] == "served" and event[6]]
+        findings, doubt = StoredTrial(history, unclear).findings()
+        kept = [
+            each for each in findings if not case["void"] and (each.kind == DUPLICATE or not case["doubt"])
+        ]
         strikes = [Strike(**each) for each in case["strikes"]]
-        probe.trials.append(ProbeTrial(strikes, history, case["log"], case["doubt"], case["void"]))
-    return probe.result(judged)
+        probe.trials.append(ProbeTrial(strikes, history, case["log"], kept, case["doubt"] or doubt))
+    return probe.result()
 
 
 def _event(event: list[Any]) -> list[Any]:
     """Format 1 logged HTTP statuses, where today's logs what they meant."""
     match event:
-        case ["served", at_ms, request, status, ok, made, unclear]:
-            return ["served", at_ms, request, str(status or ""), _acceptance(status, ok), made, unclear]
+        case ["served", at_ms, request, status, ok, made, _]:
+            return ["served", at_ms, request, str(status or ""), _acceptance(status, ok), made]
         case ["heard", at_ms, request, status, flaw]:
             return ["heard", at_ms, request, str(status or ""), _acceptance(status, 0 < status < 400), flaw]
     return event

@@ -1,0 +1,143 @@
+"""How many effects each step has, as far as its simulator or its replies prove it.
+
+Sent once and accepted is one effect. Accepted twice is one or two, until something shows which.
+"""
+
+from dataclasses import dataclass, field
+
+from irrevon_bench.model.calls import Acceptance, Called, Role, Served, Source, StepFixed
+from irrevon_bench.oracle.programs.trace import WireTrace
+
+_ADD_A_WITNESS = "add a --count that covers it"
+
+
+@dataclass(eq=False)
+class Account:
+    """What is known of one step of one order, or of one item of it: at least and at most so many stand."""
+
+    order: int
+    step: StepFixed
+    item: int | None
+    sends: list[Called]
+    least: int = 0
+    most: int = 0
+    why: str = ""  # the two differ
+    makers: list[Called] = field(default_factory=list)  # sends whose effects may stand, the sure first
+    was_undone: bool = False
+    is_guessed: bool = False  # a count shows what is wrong, but not at which of its steps
+
+    @property
+    def is_known(self) -> bool:
+        return self.least == self.most
+
+
+def accounts(trace: WireTrace) -> list[Account]:
+    """One for each step of each order. A batch, or a list that a retry regrouped, has one for each item."""
+    found = []
+    for order in trace.orders:
+        for number, step in trace.steps.items():
+            whole = {(order, number, item) for item in range(step.items)}
+            is_regrouped = any(call.items and set(call.items) != whole for call in trace.sends(order, number))
+            for item in range(step.items) if step.is_batch or is_regrouped else [None]:
+                found.append(account := Account(order, step, item, trace.sends(order, number, item)))
+                _weigh_sends(trace, account)
+                _weigh_strays(trace, account)
+    return found
+
+
+def _weigh_sends(trace: WireTrace, account: Account) -> None:
+    sure, unsure, accepted = list[Called](), list[Called](), list[Called]()
+    for call in sorted(
+        (c for c in account.sends if c.request in trace.served),
+        key=lambda c: trace.place(trace.served[c.request]),
+    ):
+        served = trace.served[call.request]
+        if served.made is not None:
+            sure += [call] if served.made else []
+        elif served.acceptance is Acceptance.UNKNOWN:
+            unsure.append(call)
+            said = f"answered {served.said}" if served.said else "gave no reply"
+            account.why = (
+                f"the service itself {said} to {call.line}, which may have taken effect; {_ADD_A_WITNESS}"
+            )
+        elif served.acceptance is Acceptance.ACCEPTED:
+            if served.is_replay and unsure and not accepted:  # it settles what the service had left open
+                sure.append(unsure.pop())
+            elif not accepted or all(_is_another(trace, account, each, call) for each in accepted):
+                sure.append(call)
+            elif not any(_is_the_same(trace, account, each, call) for each in accepted):
+                unsure.append(call)
+                account.why = (
+                    f"{call.line} was accepted twice, and its replies do not show whether that made "
+                    f"one effect or two; {_ADD_A_WITNESS}"
+                )
+            accepted.append(call)
+    account.least, account.most, account.makers = len(sure), len(sure) + len(unsure), sure + unsure
+
+
+def _is_the_same(trace: WireTrace, account: Account, earlier: Called, later: Called) -> bool:
+    """Whether the later reply proves that its request made nothing more."""
+    first, again = trace.served[earlier.request], trace.served[later.request]
+    if again.is_replay or first.is_replay:
+        return True
+    if again.is_pending or not again.marks:
+        return False
+    if account.item is not None and len(set(first.marks)) > 1 and _are_by_item(earlier, first):
+        return _are_by_item(later, again) and _marks(account, earlier, first) == _marks(account, later, again)
+    is_told_apart = first.is_new and not again.is_new  # the service says "made" once, and then "here it is"
+    return again.whole == first.whole and (
+        is_told_apart or (account.step.shows_replays and has_same_key(earlier, later))
+    )
+
+
+def _is_another(trace: WireTrace, account: Account, earlier: Called, later: Called) -> bool:
+    """Whether the later reply proves a new effect: each value that is new for a new order is new again."""
+    first, again = trace.served[earlier.request], trace.served[later.request]
+    if again.is_replay or first.is_replay or again.is_pending or not (first.marks and again.marks):
+        return False
+    if has_same_key(earlier, later) and account.step.keeps_keys and not again.is_new:
+        return False
+    return _marks(account, earlier, first).isdisjoint(_marks(account, later, again))
+
+
+def has_same_key(earlier: Called, later: Called) -> bool:
+    return earlier.key is not None and earlier.parts.get(earlier.key) == later.parts.get(earlier.key)
+
+
+def _are_by_item(call: Called, served: Served) -> bool:
+    return len(served.marks) == len(call.items)
+
+
+def _marks(account: Account, call: Called, served: Served) -> set[str]:
+    """The marks of a reply, or just the one that stands for this item."""
+    if account.item is None or not _are_by_item(call, served):
+        return set(served.marks)
+    return {served.marks[call.items.index((account.order, account.step.step, account.item))]}
+
+
+def _weigh_strays(trace: WireTrace, account: Account) -> None:
+    """A removal takes back the effect that it names. Any other write that came later may have."""
+    mine = {call.request for call in account.sends}
+    for stray in trace.strays(account.order):
+        served = trace.served[stray.request]
+        earlier = [c for c in account.makers if trace.place(trace.served[c.request]) < trace.place(served)]
+        named = [call for call in earlier if call.request in stray.names]
+        if stray.role is Role.UNDO and mine.isdisjoint(stray.names):
+            continue
+        if served.removes and served.acceptance is Acceptance.ACCEPTED and stray.role is Role.UNDO:
+            for call in named:
+                account.least -= account.makers.index(call) < account.least
+                account.makers.remove(call)
+            account.most, account.was_undone = account.most - len(named), account.was_undone or bool(named)
+        elif earlier and account.least:
+            account.least, account.was_undone = account.least - 1, True
+            cure = (
+                "undo with a removal, or probe the real service"
+                if account.step.source is Source.SIMULATOR
+                else _ADD_A_WITNESS
+            )
+            account.why = (
+                f"the program sent {stray.line}, which matches no step and may have undone "
+                f"{account.step.label}; "
+                f"{cure}, or name it in --reads if it undoes nothing"
+            )
