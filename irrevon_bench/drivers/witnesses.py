@@ -128,14 +128,23 @@ class Witness:
         return moved
 
     async def step(
-        self, run: str, forward: Callable[[], Awaitable[T]], *, is_settled: bool
+        self, run: str, forward: Callable[[], Awaitable[T]], *, is_settled: bool, may_be_several: bool = False
     ) -> tuple[T, Counts]:
-        """Forward one write while the program waits, and see how that write alone moves the count."""
+        """Forward one write while the program waits, and see how that write alone moves the count.
+
+        If it `may_be_several` effects, the first to show may not be the last.
+        """
         quiet_s = _QUIET_S if is_settled else self.patience_s
         before, _ = await self._settled(lambda: self.change(run), time.monotonic(), lambda _: quiet_s)
         answer, since_s = await forward(), time.monotonic()
+
+        def may_move_again(now: Counts) -> bool:
+            return now == before or (may_be_several and not _reaches(now, self.unit))
+
         after, lag_s = await self._settled(
-            lambda: self.change(run), since_s, lambda now: self.patience_s if now == before else _QUIET_S
+            lambda: self.change(run),
+            since_s,
+            lambda now: self.patience_s if may_move_again(now) else _QUIET_S,
         )
         self.lag_s = max(self.lag_s, lag_s)
         return answer, _change(before, after)

@@ -187,12 +187,10 @@ class Lessons:
 
     async def _cover(self, witness: Witness) -> None:
         """Hold each write in a further run, and see whether the count moves before the program can go on."""
-        steps, units = self.session.program.steps, dict[int, Counts]()
-        for _ in steps:  # a program that gives up on a held write needs another run for the steps that follow
-            known = len(units)
-            await self._hold_writes(witness, units)
-            if len(units) in (known, len(steps)) or not _remainder(witness.unit, units):
-                break
+        steps = self.session.program.steps
+        units = await self._units(witness, is_patient=witness.lag_s > 0)
+        if _remainder(witness.unit, units) and any(step.fixed.source is Source.REPLIES for step in steps):
+            units = await self._units(witness, is_patient=True)  # a write's effects may show one by one
         if remainder := _remainder(witness.unit, units):
             self._blame_a_shared_key(
                 [step for step in steps if not units.get(step.number) and step.fixed.tier is None]
@@ -205,7 +203,17 @@ class Lessons:
                     by % step.fixed.items == 0 for by in unit.values()
                 )
 
-    async def _hold_writes(self, witness: Witness, units: dict[int, Counts]) -> None:
+    async def _units(self, witness: Witness, *, is_patient: bool) -> dict[int, Counts]:
+        """How each step moves the count."""
+        steps, units = self.session.program.steps, dict[int, Counts]()
+        for _ in steps:  # a program that gives up on a held write needs another run for the steps that follow
+            known = len(units)
+            await self._hold_writes(witness, units, is_patient=is_patient)
+            if len(units) in (known, len(steps)) or not _remainder(witness.unit, units):
+                break
+        return units
+
+    async def _hold_writes(self, witness: Witness, units: dict[int, Counts], *, is_patient: bool) -> None:
         run, one_at_a_time, is_settled = self.session.new_token(), asyncio.Lock(), True
 
         async def watch(call: Called, forward: Callable[[], Awaitable[Answer]]) -> Answer:
@@ -219,7 +227,10 @@ class Lessons:
                 ):
                     is_settled = witness.lag_s == 0
                     return await forward()
-                answer, moved = await witness.step(run, forward, is_settled=is_settled)
+                several = is_patient or self.session.program.steps[call.step].fixed.items > 0
+                answer, moved = await witness.step(
+                    run, forward, is_settled=is_settled, may_be_several=several
+                )
                 units.update({call.step: moved} if answer.ok else {})
                 is_settled = True
                 return answer
