@@ -65,7 +65,8 @@ def python(code):
 
 
 def probe(upstream, command, *flags, **options):
-    done = cli("probe", "--upstream", upstream, "--json", *flags, "--", *command, **options)
+    """The JSON of a probe. Our services are prompt, so it assumes a short lateness unless a flag follows."""
+    done = cli("probe", "--upstream", upstream, "--json", "--late", 0.9, *flags, "--", *command, **options)
     assert done.stdout, done.stderr
     found = json.loads(done.stdout)
     assert done.returncode == {"clean": 0, "failed": 1, "cannot tell": 3}[found["result"]]

@@ -80,6 +80,7 @@ class Called(Timed, tag="called"):
     order: int | None = 0  # None: a read that names no order
     items: tuple[tuple[int, int, int], ...] = ()  # of a list: each one's order, step and number
     names: tuple[int, ...] = ()  # the earlier requests whose effect it names
+    named_marks: tuple[str, ...] = ()  # the marks by which it does so
     reworded: str | None = None  # a field that differs from its step's by more than a counter or a time
 
 
@@ -97,6 +98,7 @@ class Served(Timed, tag="served"):
     is_pending: bool = False  # its protocol says that nothing is decided yet
     removes: bool = False  # its protocol says that what the request names is gone
     made: bool | None = None  # whether it made an effect, if a simulator knows
+    item_marks: tuple[str, ...] = ()  # of a list: one for each item of the request, if the reply has that
 
 
 class Heard(Timed, tag="heard"):

@@ -8,15 +8,19 @@ import threading
 from contextlib import contextmanager
 from http.client import HTTPConnection
 
+import brotli
 import pytest
+import zstandard
 from probing import Shop, counts, probe, serving
 from support import assert_refused, cli
 
 from irrevon_bench.drivers.secrets import Secrets
-from irrevon_bench.drivers.wires.http.meaning import asked_by
-from irrevon_bench.drivers.wires.http.messages import Origin, Request
+from irrevon_bench.drivers.wires.http.meaning import asked_by, json_of
+from irrevon_bench.drivers.wires.http.messages import Origin, Request, Response
 from irrevon_bench.drivers.wires.http.proxy import Proxy
 from irrevon_bench.drivers.wires.http.route import Route
+
+PACKERS = {"gzip": gzip.compress, "br": brotli.compress, "zstd": zstandard.compress}
 
 
 class Mirror(Shop):
@@ -36,12 +40,16 @@ class Mirror(Shop):
             self.server.go_on.wait(30)
             self.wfile.write(b"4\r\ntwo\n\r\n0\r\n\r\n")
             return
-        own = f"http://localhost:{self.server.server_port}"
-        body = gzip.compress(json.dumps({"next": f"{own}/2", "other": f"{own}1/2"}).encode())
+        own, coding = f"http://localhost:{self.server.server_port}", self.path[1:]
+        body = PACKERS[coding](json.dumps({"next": f"{own}/2", "other": f"{own}1/2"}).encode())
         self.send_response(302)
-        for header in [("Location", f"{own}/2"), ("Set-Cookie", "a=1"), ("Set-Cookie", "b=2")]:
+        for header in [
+            ("Location", f"{own}/2"),
+            ("Set-Cookie", "a=1"),
+            ("Set-Cookie", "b=2; Domain=localhost; Secure"),
+        ]:
             self.send_header(*header)
-        for header in [("Content-Type", "application/json"), ("Content-Encoding", "gzip")]:
+        for header in [("Content-Type", "application/json"), ("Content-Encoding", coding)]:
             self.send_header(*header)
         self.send_header("Content-Length", len(body))
         self.end_headers()
@@ -83,14 +91,52 @@ def test_a_request_arrives_as_it_was_sent_on_one_connection(signed):
     assert list(map(tuple, seen["headers"])) == [("Host", (public if signed else server.url)[7:]), *headers]
 
 
-def test_links_to_the_upstream_lead_back_to_the_proxy():
+@pytest.mark.parametrize("coding", PACKERS)
+def test_links_and_cookies_lead_back_to_the_proxy(coding):
     with serving(Mirror) as server, proxied(server.url) as (http, public):
-        http.request("GET", "/")
+        http.request("GET", f"/{coding}")
         reply = http.getresponse()
-        links = json.loads(gzip.decompress(reply.read()))
+        links = json.load(reply)
     assert (reply.status, reply.headers.get_all("Set-Cookie")) == (302, ["a=1", "b=2"])
     assert reply.headers["Location"] == links["next"] == f"{public}/2"
     assert links["other"] == f"http://localhost:{server.server_port}1/2"
+
+
+@pytest.mark.parametrize(
+    ("target", "header", "keeps_host"),
+    [
+        ("/signatures", ("X-Note", "1"), False),
+        ("/a", ("X-Hub-Signature-256", "sha256=00"), False),
+        ("/a", ("Signature-Input", 'sig=("@method" "content-digest")'), False),
+        ("/a", ("Signature-Input", 'sig=("@method" "@authority")'), True),
+        ("/a?X-Amz-SignedHeaders=host", ("X-Note", "1"), True),
+    ],
+)
+def test_the_host_is_kept_only_for_a_signature_that_covers_it(target, header, keeps_host):
+    request = Request("POST", target, headers=[(b"Host", b"proxy"), tuple(each.encode() for each in header)])
+    sent = Route("", Origin.of("http://127.0.0.1:9")).outbound(request)
+    assert sent.header("Host") == ("proxy" if keeps_host else "127.0.0.1:9")
+
+
+def test_an_event_is_read_by_its_lines():
+    stream = (
+        b'data: {"id": 1}\n\nevent: x\r\ndata: {"id": 2,\r\ndata: "note": "metadata: 3"}\r\n\r\n: ping\n\n'
+    )
+    response = Response(200, headers=[(b"Content-Type", b"text/event-stream")], body=stream)
+    assert json_of(response) == {"id": 2, "note": "metadata: 3"}
+
+
+@pytest.mark.ci
+def test_a_client_that_never_reads_our_error_still_ends():
+    code = """
+    const agent = new http.Agent({keepAlive: true});
+    const options = {method: 'POST', agent, headers: {'Idempotency-Key': '{run}'}};
+    const send = () => http.request('{url}/charges', options, r => r.statusCode < 500 ? r.resume() : send())
+        .end('{"order": "{run}"}');
+    send();
+    """
+    found = probe("plain", ["node", "-e", code], "--faults", "error-before", "--timeout", 10)
+    assert found["result"] == "clean"
 
 
 def test_a_stream_is_passed_on_before_it_ends():

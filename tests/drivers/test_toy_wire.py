@@ -35,6 +35,12 @@ class LineExchange(Exchange):
         writer.close()
         return Answer(Acceptance.ACCEPTED, "OK", {"id": self.answer.split()[1].decode()})
 
+    async def again(self, old="", new="", kept=None):
+        copy = LineExchange(
+            self.line.replace(old.encode(), new.encode(), 1), None, self.writer, self.upstream_port
+        )
+        return await copy.forward()
+
     async def reply(self):
         self.writer.write(self.answer)
 

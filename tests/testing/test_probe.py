@@ -50,12 +50,21 @@ def free_port():
 
 
 def test_a_program_with_no_key_duplicates_exactly_where_its_first_send_took_effect(shop, tmp_path):
-    found = probe(shop.url, program("send()"), "--out", tmp_path / "p", "--junit", tmp_path / "j.xml")
+    stored = "--out", tmp_path / "p", "--junit", tmp_path / "j.xml"
+    found = probe(shop.url, program("send()"), "--skip", "later", *stored)
     harmless = {case["fault"] for case in found["cases"] if case["result"] == "clean"}
     gateways = {f"gateway-{status}-before" for status in (502, 503, 504)}
-    assert harmless == {"request-lost", "error-before", "throttled", "killed-before", *gateways}
-    assert (found["truth"], found["trials"], counts(found)) == ("wire", 19, {"duplicates": 12})
-    assert len(shop.records) == 2 + 19 + 12
+    assert harmless == {
+        "request-lost",
+        "error-before",
+        "throttled",
+        "killed-before",
+        "slow",
+        "other-order",
+        *gateways,
+    }
+    assert (found["truth"], found["trials"], counts(found)) == ("wire", 21, {"duplicates": 12})
+    assert len(shop.records) == 2 + 21 + 1 + 12
     assert ElementTree.parse(tmp_path / "j.xml").getroot().get("failures") == "12"
     assert "<< DUPLICATE" in cli("explain", tmp_path / "p", "--cell", "reply-lost").stdout
     assert cli("report", tmp_path / "p", "--out", tmp_path / "p.html").returncode == 0
@@ -65,8 +74,8 @@ def test_a_program_with_no_key_duplicates_exactly_where_its_first_send_took_effe
 @pytest.mark.parametrize("upstream", [None, pytest.param("plain", marks=ci)])
 @pytest.mark.ci
 def test_a_stable_key_is_clean(shop, upstream):
-    found = probe(upstream or shop.url, program("send(key=run)"))
-    assert (found["result"], found["trials"]) == ("clean", 19), told(found)
+    found = probe(upstream or shop.url, program("send(key=run)"), "--skip", "later")
+    assert (found["result"], found["trials"]) == ("clean", 21), told(found)
 
 
 @pytest.mark.ci
@@ -146,7 +155,7 @@ def test_other_findings(shop, code, flags, expected, words):
 @pytest.mark.parametrize(
     ("code", "flags", "words"),
     [
-        ("send('/mute')", ONE, "no id to compare; add --count"),
+        ("send('/mute')", ONE, "one effect or two; add a --count"),
         ("send(); sys.exit(4)", ONE, "the program failed (exit 4)"),
         ("send('/' + 'ab'[run[1] == '1'])", ONE, "the first made 1 × POST /a, and the second 1 × POST /b"),
         *(

@@ -110,9 +110,10 @@ class Recorder:
             )
         parts = {name: self._digest(value) for name, value in islice(asked.parts.items(), _MAX_PARTS)}
         call = Called(self.now_ms, worker, request, asked.line, Role.OTHER, None, parts, None, order or 0)
-        named = [each for value in (*raw.address, *raw.fields.values()) for each in self._ids.get(value, ())]
+        ids = [value for value in (*raw.address, *raw.fields.values()) if value in self._ids]
+        named = [each for value in ids for each in self._ids[value]]
         named += [c for c in self.calls if raw.names_its_target and self._is_target_of(c, raw)]
-        call.names = tuple(each.request for each in named)
+        call.names, call.named_marks = tuple(each.request for each in named), tuple(map(self._digest, ids))
         if step := self._step_of(call, seen, named):
             call.role, call.step, call.line, call.key = Role.STEP, step.number, step.fixed.label, step.key
             call.parts |= {step.key: self._digest(asked.parts.get(step.key, ""))} if step.key else {}
@@ -155,15 +156,16 @@ class Recorder:
                     value, (f"{GIVEN}{origin}.{name}", call.order if seen.has_order else None)
                 )
         names = self._steps[call.step].marks if call.role is Role.STEP and call.step is not None else []
-        marks = [value for mark in names for name, value in own.items() if values.in_any_item(name) == mark]
+        by_name = {mark: [v for n, v in own.items() if values.in_any_item(n) == mark] for mark in names}
+        marks = [value for each in by_name.values() for value in each]
+        listed = (each for mark, each in by_name.items() if "*" in mark and len(set(each)) == len(call.items))
         for value in marks:
             self._ids.setdefault(value, []).append(call)
         kind = answer.is_new, answer.is_replay, answer.is_pending, answer.removes, answer.made
         shown, whole = marks[0][:80] if marks else None, self._digest(repr(answer.fields))
-        digests = tuple(map(self._digest, marks))
-        self.events.append(
-            Served(self.now_ms, call.request, answer.said, answer.acceptance, shown, digests, whole, *kind)
-        )
+        digests, item_marks = (tuple(map(self._digest, each)) for each in (marks, next(listed, [])))
+        reply = answer.said, answer.acceptance, shown, digests, whole
+        self.events.append(Served(self.now_ms, call.request, *reply, *kind, item_marks))
         if answer.unsimulated:
             self.doubt(answer.unsimulated, voids=True)
 

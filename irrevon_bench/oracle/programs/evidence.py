@@ -82,8 +82,8 @@ def _is_the_same(trace: WireTrace, account: Account, earlier: Called, later: Cal
         return True
     if again.is_pending or not again.marks:
         return False
-    if account.item is not None and len(set(first.marks)) > 1 and _are_by_item(earlier, first):
-        return _are_by_item(later, again) and _marks(account, earlier, first) == _marks(account, later, again)
+    if account.item is not None and len(first.item_marks) > 1:
+        return _marks(account, earlier, first) == _marks(account, later, again)
     is_told_apart = first.is_new and not again.is_new  # the service says "made" once, and then "here it is"
     return again.whole == first.whole and (
         is_told_apart or (account.step.shows_replays and has_same_key(earlier, later))
@@ -104,15 +104,11 @@ def has_same_key(earlier: Called, later: Called) -> bool:
     return earlier.key is not None and earlier.parts.get(earlier.key) == later.parts.get(earlier.key)
 
 
-def _are_by_item(call: Called, served: Served) -> bool:
-    return len(served.marks) == len(call.items)
-
-
 def _marks(account: Account, call: Called, served: Served) -> set[str]:
     """The marks of a reply, or just the one that stands for this item."""
-    if account.item is None or not _are_by_item(call, served):
+    if account.item is None or not served.item_marks:
         return set(served.marks)
-    return {served.marks[call.items.index((account.order, account.step.step, account.item))]}
+    return {served.item_marks[call.items.index((account.order, account.step.step, account.item))]}
 
 
 def _weigh_strays(trace: WireTrace, account: Account) -> None:
@@ -124,7 +120,18 @@ def _weigh_strays(trace: WireTrace, account: Account) -> None:
         named = [call for call in earlier if call.request in stray.names]
         if stray.role is Role.UNDO and mine.isdisjoint(stray.names):
             continue
-        if served.removes and served.acceptance is Acceptance.ACCEPTED and stray.role is Role.UNDO:
+        is_sure = served.removes and served.acceptance is Acceptance.ACCEPTED and stray.role is Role.UNDO
+        if account.item is not None and stray.named_marks:  # it may name one item of a request, or all
+            replies = [(call, trace.served[call.request]) for call in named]
+            is_sure &= all(reply.item_marks or len(call.items) == 1 for call, reply in replies)
+            named = [
+                call
+                for call, reply in replies
+                if set(stray.named_marks).isdisjoint(set(reply.item_marks) - _marks(account, call, reply))
+            ]
+            if not named:
+                continue
+        if is_sure:
             for call in named:
                 account.least -= account.makers.index(call) < account.least
                 account.makers.remove(call)
