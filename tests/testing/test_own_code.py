@@ -238,3 +238,21 @@ def test_the_plugin_imports_nothing_until_it_is_used(tmp_path):
     source = "import sys\ndef test_it():\n    assert 'irrevon_bench.pytest_plugin' in sys.modules\n"
     source += f"    assert not {heavy} & set(sys.modules)\n"
     assert "1 passed" in run_pytest(tmp_path, source)
+
+
+COMPRESSED = """
+import contextlib, gzip, httpx, pytest, requests
+@pytest.mark.irrevon(tier="c2", faults="committed")
+@pytest.mark.parametrize("client", [httpx, requests])
+def test_it(faulty_destination, client):
+    body = {"content" if client is httpx else "data": gzip.compress(b"{}")}
+    headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
+    with contextlib.suppress(httpx.ReadTimeout, requests.ConnectionError):
+        client.post(faulty_destination.url, headers=headers, **body)
+    faulty_destination.assert_effects(1)
+"""
+
+
+@pytest.mark.ci
+def test_the_fixture_reads_a_compressed_body(tmp_path):
+    assert "2 passed" in (output := run_pytest(tmp_path, COMPRESSED)), output

@@ -1,8 +1,10 @@
 """`serve` as a process, and the plain API on its wire."""
 
+import gzip
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 
 import httpx
 import pytest
@@ -185,3 +187,18 @@ def test_a_port_in_use_is_refused(http):
 
 def test_an_unknown_fault_is_refused():
     assert_refused(cli("serve", "--port", 0, "--faults", "reply-lots"), "did you mean 'reply-lost'")
+
+
+def test_a_compressed_body_is_read_and_its_limit_counts_what_it_holds(http):
+    headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
+    bodies = b'{"reference": "packed"}', b" " * 1_000_001
+    sent = [http.post("/effects", content=gzip.compress(body), headers=headers) for body in bodies]
+    assert [each.status_code for each in sent] == [201, 413]
+    assert len(look_up(http, "packed")) == 1
+
+
+@pytest.mark.parametrize("body", [b" " * 8_000_000, [b" " * 1_000_000] * 8], ids=["whole", "chunked"])
+def test_a_client_that_sends_all_of_a_long_body_before_it_reads_gets_its_413(http, body):
+    with closing(HTTPConnection(http.base_url.host, http.base_url.port, timeout=30)) as connection:
+        connection.request("POST", "/effects", body)
+        assert connection.getresponse().status == 413

@@ -15,6 +15,7 @@ from irrevon_bench.destinations.http.by_name import api_for
 from irrevon_bench.destinations.http.plain import PATH, Plain
 from irrevon_bench.drivers.live.destination import LiveDestination, live_profile
 from irrevon_bench.drivers.network import Send
+from irrevon_bench.drivers.wires.http.messages import Message
 from irrevon_bench.model.trial import SendFault
 from irrevon_bench.ports import EffectClass, Reply, Status
 from irrevon_bench.testing.mock.sockets import diverted
@@ -75,7 +76,8 @@ class MockDestination:
 
     def _respond(self, sent: httpx.Request) -> httpx.Response:
         """Answer httpx. Its timeout is known, so nobody has to wait."""
-        request = HttpRequest(sent.method, sent.url.path, sent.url.params, sent.headers, sent.read())
+        body = Message(headers=sent.headers.raw, body=sent.read()).content
+        request = HttpRequest(sent.method, sent.url.path, sent.url.params, sent.headers, body)
         clock, patience_s = self._service.clock, sent.extensions.get("timeout", {}).get("read")
         with self._lock:
             begun = self._begin(request, client := _Client())

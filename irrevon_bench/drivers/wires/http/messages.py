@@ -3,6 +3,7 @@
 import asyncio
 import zlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.client import responses
 from ipaddress import ip_address
@@ -30,6 +31,7 @@ _DECODERS: dict[str, Callable[[bytes], bytes]] = {
 }
 Headers = list[tuple[bytes, bytes]]
 _MAX_HEAD_BYTES = 2**18
+_LINGER_S = 10
 BROKEN = (OSError, h11.ProtocolError)
 
 
@@ -131,7 +133,7 @@ def parsed(request: Request) -> HttpRequest:
     pairs = [(name.decode(), value.decode(errors="backslashreplace")) for name, value in request.headers]
     headers = cast(Mapping[str, str], wsgi.Headers(pairs))  # which finds a name in any letter case
     values = numbered(parse_qsl(query, keep_blank_values=True))
-    return HttpRequest(request.method, unquote(path), values, headers, request.body)
+    return HttpRequest(request.method, unquote(path), values, headers, request.content)
 
 
 def on_the_wire(given: HttpResponse) -> Response:
@@ -187,6 +189,15 @@ class Peer:
         self.http.start_next_cycle()
         self.has_served = True
         return True
+
+    async def linger(self) -> None:
+        """Discard what the other side still sends. Closing on unread bytes would lose it our reply."""
+        with suppress(OSError):  # which a timeout is too
+            if self.writer.can_write_eof():
+                self.writer.write_eof()
+            async with asyncio.timeout(_LINGER_S):
+                while await self.reader.read(2**16):
+                    pass
 
     def close(self) -> None:
         self.writer.close()

@@ -123,6 +123,8 @@ class Proxy:
                 if peer.http.they_are_waiting_for_100_continue:
                     await peer.send(h11.InformationalResponse(status_code=100, headers=[]))
                 request.body = await peer.read_body(self._max_body_bytes)
+                if len(request.content) > self._max_body_bytes:
+                    raise TooLarge
                 return request
             status = 501
         except TooLarge:
@@ -136,7 +138,9 @@ class Proxy:
                 await _turn_away(peer, 400, "this is not HTTP/1.1")
             return None
         await _turn_away(peer, status, refusal)
-        raise Unsupported(refusal)
+        self._fail(Unsupported(refusal))
+        await peer.linger()
+        return None
 
     def _route_of(self, request: Request, peer: Peer) -> Route | None:
         authority = request.target if request.method == "CONNECT" else request.header("Host")
