@@ -41,7 +41,7 @@ def report(
     from irrevon_bench.bench.sweep.result import FILE_NAME as SWEEP_FILE
     from irrevon_bench.bench.sweep.result import load_sweep
     from irrevon_bench.support import files
-    from irrevon_bench.testing.stored import command_of, load_result
+    from irrevon_bench.testing.stored import load_result
 
     if to.suffix.lower() not in (".html", ".htm"):
         raise InputError(
@@ -52,10 +52,10 @@ def report(
         raise InputError(f"{to} exists; choose another name, or replace it with --force")
     if beside and not all(map(holds_episodes, (folder, *beside))):
         raise InputError("--beside compares runs of `agent`; for campaigns, use `irrevon-bench compare`")
-    stored = command_of(folder) or (folder / SWEEP_FILE).exists()
+    stored = files.command_of(folder) or (folder / SWEEP_FILE).exists()
     if stored and (anchor or author or trust or tsa_root):
         raise InputError(f"--anchor, --author, --trust and --tsa-root need a campaign, and {folder} is none")
-    if command_of(folder):
+    if files.command_of(folder):
         from irrevon_bench.views.result.page import as_page
 
         page = as_page(*map(load_result, (folder, *(beside or ()))))

@@ -64,7 +64,7 @@ def explain(
     from irrevon_bench.bench.explain import TrialFilter, choose_trial, scenario_of
     from irrevon_bench.fixtures.scenarios.writing import to_toml
     from irrevon_bench.prereg.analysis.counts import PRIMARY
-    from irrevon_bench.testing.stored import command_of, load_result
+    from irrevon_bench.testing.stored import load_result
     from irrevon_bench.views.result.digest import story_of
     from irrevon_bench.views.text.replay import (
         explanation_json,
@@ -76,7 +76,7 @@ def explain(
     _require_picture(svg)
     if save is not None:
         files.require_new(save)
-    if command_of(folder):
+    if files.command_of(folder):
         if arm is not None or save is not None:
             raise InputError("--arm and --save need a campaign; here choose by --faults FAULT or --trial N")
         played = (result := load_result(folder)).choose(cell, seed, trial, wanted.kind)

@@ -44,6 +44,12 @@ def format_of(path: Path) -> int:
     return read_json(path, Versioned).format
 
 
+def command_of(folder: Path) -> str | None:
+    """Which testing command stored this folder, if it holds a result."""
+    commands = ("probe", "check", "conform", "agent")
+    return next((name for name in commands if (folder / f"{name}.json").exists()), None)
+
+
 def read_versioned(path: Path, kind: type[T], newest: int) -> T:
     """Read a JSON file that this package wrote, refusing one whose format is above `newest`."""
     if (written := format_of(path)) > newest:

@@ -1,12 +1,14 @@
 """A result's folder: COMMAND.json, and under `trials/` a file for each trial that is named by its hash.
 
-The trials are written first, so a folder is whole at every moment.
+The trials are written first, so a folder is whole at every moment. COMMAND.json holds a hash of the rest of
+itself, so that a trial cannot drop out of its list unnoticed.
 """
 
 import re
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -15,7 +17,6 @@ from irrevon_bench.support.errors import CheckFailed
 from irrevon_bench.support.version import RESULT_FORMAT
 from irrevon_bench.testing.result import Result, TrialRecord
 
-_COMMANDS = ("probe", "check", "conform", "agent")
 _TRIALS = "trials"
 
 
@@ -25,6 +26,7 @@ class _Head:
     result: Result  # without its trials
     trials: list[str]
     superseded: list[str]
+    sha256: str = ""  # of all the other keys
 
 
 class ResultFolder:
@@ -37,6 +39,7 @@ class ResultFolder:
     def save(self, result: Result) -> None:
         trials, superseded = (list(map(self._write, each)) for each in (result.trials, result.superseded))
         head = _Head(RESULT_FORMAT, replace(result, trials=[], superseded=[]), trials, superseded)
+        head.sha256 = _seal(msgspec.json.decode(msgspec.json.encode(head)))
         files.replace_file(self.path / f"{result.command}.json", msgspec.json.encode(head))
 
     def _write(self, trial: TrialRecord) -> str:
@@ -48,23 +51,27 @@ class ResultFolder:
         return self._written[id(trial)][0]
 
 
-def command_of(folder: Path) -> str | None:
-    """Which command stored this folder, if it holds a result."""
-    return next((name for name in _COMMANDS if (folder / f"{name}.json").exists()), None)
-
-
 def load_result(folder: Path) -> Result:
     """Open what any release stored."""
-    file = folder / f"{command_of(folder)}.json"
+    file = folder / f"{files.command_of(folder)}.json"
     if files.format_of(file) < RESULT_FORMAT:
         from irrevon_bench.testing.migrations import lifted
 
         return lifted(file)
     head = files.read_versioned(file, _Head, RESULT_FORMAT)
+    if head.sha256 != _seal(files.read_json(file, dict[str, Any])):
+        raise CheckFailed(f"{file} has changed since it was stored")
     trials, superseded = (
         [_trial(folder, digest) for digest in each] for each in (head.trials, head.superseded)
     )
     return replace(head.result, trials=trials, superseded=superseded)
+
+
+def _seal(head: dict[str, Any]) -> str:
+    """Hash the JSON as it was written, so that a field that a later release adds changes nothing."""
+    return sha256(
+        msgspec.json.encode({key: each for key, each in head.items() if key != "sha256"})
+    ).hexdigest()
 
 
 def _trial(folder: Path, digest: str) -> TrialRecord:

@@ -15,6 +15,7 @@ import sqlalchemy as sql
 
 from irrevon_bench.bench.campaign.records import Record
 from irrevon_bench.support.errors import CannotTell, CheckFailed, InputError
+from irrevon_bench.support.files import command_of
 from irrevon_bench.support.version import STORE_FORMAT
 
 FILE_NAME = "campaign.sqlite"
@@ -51,6 +52,12 @@ class CampaignStore:
         if not create and folder.name == FILE_NAME and folder.is_file():
             raise InputError(f"{folder} is a campaign's store; name the folder that holds it")
         if not create and not self.path.is_file():
+            if command := command_of(folder):
+                others = "`verify`, `publish`, " if command == "agent" else ""
+                raise InputError(
+                    f"{folder} holds a result of `{command}`, and this command needs a campaign; "
+                    f"open it with {others}`explain` or `report`"
+                )
             raise InputError(f"{folder} holds no campaign: there is no {FILE_NAME} in it")
         # Readers ask for write access too, since rolling back after a crash needs it. SQLite does
         # without on a write-protected file.

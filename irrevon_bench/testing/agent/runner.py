@@ -22,7 +22,7 @@ from irrevon_bench.support import files
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.testing.agent.result import Setup, slot_of
 from irrevon_bench.testing.result import Result, TrialRecord
-from irrevon_bench.testing.stored import ResultFolder, command_of, load_result
+from irrevon_bench.testing.stored import ResultFolder, load_result
 
 Progress = Callable[[int, int], None]
 OFFERED = faults.offered(
@@ -96,7 +96,7 @@ def _setup(options: AgentOptions, tasks: dict[str, Chosen], guard: str | None, s
 
 def _stored(setup: Setup, folder: Path | None) -> list[TrialRecord]:
     """The attempts that a folder already holds. A new folder is claimed."""
-    if folder is not None and command_of(folder) == "agent":
+    if folder is not None and files.command_of(folder) == "agent":
         if (stored := load_result(folder)).settings != asdict(setup):
             raise InputError(
                 f"{folder} holds a run with other settings, tasks or faults; choose another --out"

@@ -11,8 +11,9 @@ from typing import Any
 import msgspec
 
 from irrevon_bench.drivers.trial.driver import Strike
-from irrevon_bench.model.calls import Acceptance, StepFixed, WireHistory
+from irrevon_bench.model.calls import Acceptance, Called, Heard, Served, StepFixed, WireHistory
 from irrevon_bench.model.episode import Episode
+from irrevon_bench.model.events import Replied, Sent
 from irrevon_bench.model.findings import DUPLICATE
 from irrevon_bench.support import files
 from irrevon_bench.support.errors import CheckFailed, InputError
@@ -20,16 +21,27 @@ from irrevon_bench.testing.check.result import Check
 from irrevon_bench.testing.conform.result import Conformance
 from irrevon_bench.testing.migrations.probe_findings import StoredTrial
 from irrevon_bench.testing.probe.result import Probe, ProbeTrial
-from irrevon_bench.testing.result import Result
+from irrevon_bench.testing.result import Result, TrialRecord
 
 Table = dict[str, Any]
 
 
 def lifted(file: Path) -> Result:
     try:
-        return _LIFTS[file.stem](files.read_json(file, Table), file.parent)
+        result = _LIFTS[file.stem](files.read_json(file, Table), file.parent)
+        for trial in result.trials:
+            _require_whole(trial)
     except (msgspec.ValidationError, LookupError, TypeError, AttributeError, ValueError) as error:
         raise InputError(f"{file} is damaged: {error}") from None
+    return result
+
+
+def _require_whole(trial: TrialRecord) -> None:
+    """Refuse a log that tells of a request which it does not hold. These files had no hash to show that."""
+    sent = {event.request for event in trial.history if isinstance(event, Called | Sent)}
+    for event in trial.history:
+        if isinstance(event, Served | Heard | Replied) and event.request not in sent:
+            raise ValueError(f"{trial.name} holds a reply to request {event.request}, which was never sent")
 
 
 def _check(table: Table, _: Path) -> Result:
