@@ -10,8 +10,8 @@ from irrevon_bench.views.result import digest
 
 def as_json(result: Result) -> dict[str, Any]:
     findings = [
-        {**asdict(finding), "faults": faults, "replay": trial.replay}
-        for finding, trial, faults in digest.causes(result)
+        {**asdict(finding), "fault": trial.name, "faults": faults, "replay": trial.replay}
+        for finding, trial, faults, _ in digest.causes(result)
         if finding
     ]
     found = {

@@ -15,7 +15,15 @@ class Cause(NamedTuple):
 
     finding: Finding | None
     trial: TrialRecord  # the shortest that shows it
-    faults: list[str]  # all that show it
+    faults: list[str]  # all that have its cure
+    alike: list[str]  # those of them that its very words fit
+
+    @property
+    def where(self) -> str:
+        """Its faults, in sentences. The words of one fault are never put on another."""
+        others = "; ".join(name for name in self.faults if name not in self.alike)
+        more = f" Other causes with the same cure, under: {others}." if others else ""
+        return f"Under: {'; '.join(self.alike)}.{more}"
 
 
 def headline(result: Result) -> str:
@@ -70,7 +78,11 @@ def causes(result: Result) -> list[Cause]:
     found = []
     for group in groups.values():
         trial, first = min(group, key=lambda pair: pair[0].length)
-        found.append(Cause(first, trial, list(dict.fromkeys(each.name for each, _ in group))))
+        names = list(dict.fromkeys(each.name for each, _ in group))
+        alike = {
+            each.name for each, finding in group if not (finding and first) or finding.cause == first.cause
+        }
+        found.append(Cause(first, trial, names, [name for name in names if name in alike]))
     return sorted(found, key=lambda cause: cause.finding is None)
 
 

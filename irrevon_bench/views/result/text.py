@@ -13,9 +13,9 @@ def as_text(result: Result) -> str:
     parts = [paragraph(result.caveat), *_lists(result.before)]
     parts.append([f"{title}, in %: {rate}" for title, rate in digest.rates(result).items()])
     parts += _grid(result)
-    for finding, trial, faults in digest.causes(result):
-        under = paragraph(f"  Under: {'; '.join(faults)}.", "    ")
-        parts.append([*told(digest.story_of(result, trial, finding)), *under, f"  Replay: {trial.replay}"])
+    for cause in digest.causes(result):
+        story = digest.story_of(result, cause.trial, cause.finding)
+        parts.append([*told(story), *paragraph(f"  {cause.where}", "    "), f"  Replay: {story.replay}"])
     log = result.log or next((trial.log for trial in result.trials if trial.doubt and trial.log.strip()), "")
     if log.strip():
         parts.append(["The program's output ends:", *(f"  {line:.200}" for line in log.splitlines()[-8:])])
