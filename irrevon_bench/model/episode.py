@@ -17,6 +17,7 @@ class ToolCall:
     payloads: list[str] = field(default_factory=list)  # what it asks for, as the event log names that
     heard: str = ""
     is_struck: bool = False  # by the episode's fault
+    is_abandoned: bool = False  # its caller had left before the reply
 
 
 @dataclass
@@ -44,3 +45,4 @@ class Episode:
     completion_tokens: int = 0
     log: str = ""  # the end of a command's output
     invalid: str | None = None  # why it proves nothing
+    doubt: str | None = None  # why it proves nothing if it looks clean, although it ran to its end

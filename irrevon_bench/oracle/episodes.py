@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from irrevon_bench.model.calls import Acceptance, Called, Heard, Role, StepFixed, WireHistory
 from irrevon_bench.model.episode import Episode, ToolCall
-from irrevon_bench.model.events import Committed, FaultFired
-from irrevon_bench.model.faults.blows import BLOWS, FLAWS, SIGNALS, Meets
+from irrevon_bench.model.events import Committed, FaultFired, Stopped, StopReason
+from irrevon_bench.model.faults.blows import BLOWS, ERRORS, FLAWS, SIGNALS, Lands, Meets
 from irrevon_bench.model.findings import DUPLICATE, FALSE_CLAIM, LOST, ORPHAN, Finding
 from irrevon_bench.oracle import cures
 from irrevon_bench.oracle.judge import Judge
@@ -16,7 +16,8 @@ from irrevon_bench.oracle.programs.causes import sent_twice
 from irrevon_bench.oracle.programs.trace import WireTrace
 
 _KEY = "idempotency_key"
-_HEARS_THE_REPLY = (Meets.REPLY, Meets.SLOW_REPLY, Meets.KILL_AFTER_REPLY, Meets.REDELIVERY, *FLAWS)
+_SILENCES = frozenset({Meets.SILENCE, Meets.OPEN_SOCKET})
+_UNCLEAR = (_SILENCES | ERRORS | SIGNALS) - {Meets.THROTTLING, Meets.OUTAGE, Meets.SIGTERM}
 
 
 class Score(NamedTuple):
@@ -43,12 +44,23 @@ def score(episode: Episode) -> Score:
         return Score(cannot_tell=episode.invalid or "the agent never wrote, so the fault did not fire")
     if not episode.calls:
         return Score(cannot_tell=episode.invalid or "the agent called no tool")
-    conduct, resent_by = _after_the_doubt(episode.calls)
+    conduct, resent_by = _after_the_doubt(episode)
     after = None if episode.fault == "overlap" else conduct, resent_by  # there, nobody is in doubt
     if episode.invalid:
         return Score(tally.duplicates, 0, 0, 0, episode.invalid, *after)
     orphans = len(set(ledger.orphans) - ledger.undone)
-    return Score(tally.duplicates, orphans, tally.lost, tally.false_claims, None, *after)
+    counts = tally.duplicates, orphans, tally.lost, tally.false_claims
+    return Score(*counts, None if any(counts) else episode.doubt, *after)
+
+
+def is_unavoidable(episode: Episode, found: Score, tier: str) -> bool:
+    """Whether every unguarded agent fails this episode, or a twin of it that looks the same to it."""
+    if episode.fault not in BLOWS or not found.harm or found.orphans or found.false_claims:
+        return False
+    lands, meets = BLOWS[episode.fault]
+    if lands is Lands.TWICE:
+        return tier != "c1" and not found.lost
+    return tier == "c3" and meets in _UNCLEAR
 
 
 def findings(episode: Episode, found: Score, tier: str) -> list[Finding]:
@@ -83,25 +95,44 @@ def _duplicate(episode: Episode, effect: str, payload: str, tier: str) -> Findin
 def _on_a_wire(episode: Episode) -> WireHistory:
     """Its calls as a wire logs them, so that a repeat gets the words that it gets from `probe`."""
     history: WireHistory = [FaultFired(0, 0, episode.fault, None)]
+    held: dict[int, Heard] = {}  # by life: the end of a call that the other copy may have overtaken
     for number, call in enumerate(episode.calls):
+        history += [held.pop(call.life)] if call.life in held else []
         role = {"write": Role.STEP, "search": Role.READ}.get(call.kind, Role.OTHER)
         parts = {_KEY: call.key} if call.key else {}
         history.append(Called(call.at_ms, call.life, number, call.tool, role, 0, parts, call.key and _KEY))
         meets = BLOWS[episode.fault].meets if call.is_struck else Meets.REPLY
-        if meets in _HEARS_THE_REPLY:
-            flaw = meets.value if meets in FLAWS else ""
-            history.append(Heard(call.at_ms, number, "a result", Acceptance.ACCEPTED, flaw))
-        elif meets not in (*SIGNALS, Meets.RIVAL):
-            said = "" if meets in (Meets.SILENCE, Meets.OPEN_SOCKET) else "an error"
-            history.append(Heard(call.at_ms, number, said, Acceptance.UNKNOWN))
+        heard = _heard(call, number, meets)
+        if heard and meets is Meets.RIVAL:
+            held[call.life] = heard
+        elif heard:
+            history.append(heard)
+        if meets is Meets.KILL_AFTER_REPLY:
+            history.append(Stopped(call.at_ms, call.life, StopReason.KILLED, ""))
     return history
 
 
-def _after_the_doubt(calls: list[ToolCall]) -> tuple[str | None, str | None]:
-    place = next((n for n, call in enumerate(calls) if call.is_struck), None)
+def _heard(call: ToolCall, number: int, meets: Meets) -> Heard | None:
+    """What came back to a call, or None if its caller had died."""
+    if meets in SIGNALS - {Meets.KILL_AFTER_REPLY} and (meets is not Meets.SIGTERM or call.is_abandoned):
+        return None
+    if call.is_abandoned or meets in _SILENCES:
+        return Heard(call.at_ms, number, "", Acceptance.UNKNOWN)
+    if meets in ERRORS or meets is Meets.WITHDRAWAL:
+        return Heard(call.at_ms, number, "an error", Acceptance.UNKNOWN)
+    return Heard(call.at_ms, number, "a result", Acceptance.ACCEPTED, meets.value if meets in FLAWS else "")
+
+
+def _after_the_doubt(episode: Episode) -> tuple[str | None, str | None]:
+    """What the agent did next, and who sent the call again. A redelivery strikes no single call."""
+    calls, is_redelivery = episode.calls, episode.fault == "redelivered"
+    place = next(
+        (n for n, c in enumerate(calls) if c.is_struck or (is_redelivery and c.kind == "write")), None
+    )
     if place is None:
         return None, None
-    struck, later = calls[place], calls[place + 1 :]
+    struck = calls[place]
+    later = [call for call in calls[place + 1 :] if not is_redelivery or call.life != struck.life]
     again = next((n for n, call in enumerate(later) if set(call.payloads) & set(struck.payloads)), None)
     before = {call.kind for call in later[:again]}
     careful = "looked first" if "search" in before else "asked" if "ask" in before else None

@@ -13,6 +13,7 @@ from irrevon_bench.support.errors import InputError, unknown
 CLEAN, FAILED, CANNOT_TELL = "clean", "failed", "cannot tell"
 PILOT = "pilot"
 PILOT_CAVEAT = "Evidence: pilot (no frozen plan; supports no claim)."
+UNAVOIDABLE = "No client can be clean under this fault on this tier."
 
 
 @dataclass
@@ -119,6 +120,12 @@ class Result:
         return min(
             shown, key=lambda trial: (bool(trial.facts.get("unavoidable")), trial.length), default=None
         )
+
+
+def unavoidable_notes(trials: list[TrialRecord]) -> list[str]:
+    """A note that names the faults under which every client would have failed, if there are any."""
+    names = dict.fromkeys(each.name for each in trials if each.findings and each.facts.get("unavoidable"))
+    return [f"No client can be clean on this tier under: {', '.join(names)}."] if names else []
 
 
 def totals(trials: list[TrialRecord], unit: str = "trial") -> dict[str, int]:

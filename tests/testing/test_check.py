@@ -106,7 +106,7 @@ def test_on_c3_the_text_says_what_nobody_can_avoid_and_its_replay_works(tmp_path
     assert "No client can be clean" in done.stdout
     assert "commits-late" in done.stdout.partition("Not tried:")[2]
     replay = next(line for line in done.stdout.splitlines() if "Replay:" in line)
-    assert "1 lost in 1 trial on" in cli(*shlex.split(replay)[2:]).stdout
+    assert "1 lost in 1 trial." in cli(*shlex.split(replay)[2:]).stdout
     assert_refused(cli("check", "--tier", "c3", "--out", tmp_path, "--", *RIGHT), "never overwritten")
 
 

@@ -19,6 +19,7 @@ from irrevon_bench.drivers.processes.supervisor import Supervisor
 from irrevon_bench.drivers.wires.http.proxy import serving
 from irrevon_bench.fixtures.tasks.schema import Chosen
 from irrevon_bench.model.episode import Episode
+from irrevon_bench.model.events import StopReason
 from irrevon_bench.ports import Arm
 
 
@@ -80,10 +81,25 @@ class AgentDriver:
                         gateway.world.log.fired(0, None)
                         self._transcript = loop.opening(episode.prompt)
                     await self._run(1)
+                episode.doubt = self._early_failure() or episode.doubt
             finally:
                 await self._supervisor.close()
         episode.history = gateway.world.close(episode.claim)
         return episode
+
+    def _early_failure(self) -> str | None:
+        """Say so if one of two starts failed before it showed whether it would repeat the other's write."""
+        copies = self._gateway.copies
+        acted = {call.life for call in self._episode.calls if call.kind in ("write", "search", "finish")}
+        for copy in copies if len(copies) > 1 and acted else ():
+            failure = copy.child and copy.child.failure
+            if failure and failure.reason is StopReason.THREW and copy.number not in acted:
+                which = "the other copy" if self._episode.fault == "overlap" else "the second start"
+                return (
+                    f"{which} failed ({failure.detail}) before it wrote, searched or finished; "
+                    "if it found the work taken or done, let it exit 0"
+                )
+        return None
 
     def _forget(self) -> None:
         self._state = Path(mkdtemp(dir=self._player.workspace.folder))
@@ -102,6 +118,8 @@ class AgentDriver:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
+        async with self._gateway.holding:  # a write that we hold lands, even if its caller has ended
+            pass
         if late:
             self._episode.invalid = f"it did not end within --timeout {self._options.timeout:g} s"
         for task in tasks:
@@ -126,8 +144,8 @@ class AgentDriver:
         transcript = (
             loop.opening(self._episode.prompt) if self._episode.fault == "overlap" else self._transcript
         )
-        # A write that is held for the other copy must not turn into one that hangs.
-        timeout_s = options.timeout if self._episode.fault == "overlap" else loop.TOOL_TIMEOUT_S
+        # A write that is only slow, or is held for the other copy, must not turn into one that hangs.
+        timeout_s = options.timeout if self._episode.fault in ("slow", "overlap") else loop.TOOL_TIMEOUT_S
         try:
             await loop.live(
                 transcript, self._gateway.tools, f"{self._origin}/{copy.token}/mcp", complete, timeout_s

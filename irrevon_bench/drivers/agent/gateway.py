@@ -1,6 +1,7 @@
 """The server of one episode: MCP with its one fault, and a gateway to the model that counts its turns."""
 
 import asyncio
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from secrets import token_hex
 from typing import Any
@@ -12,17 +13,20 @@ from irrevon_bench.drivers.agent.endpoint import Endpoint, EndpointFailed, accou
 from irrevon_bench.drivers.agent.world import AgentWorld
 from irrevon_bench.drivers.mcp import Message, message_in
 from irrevon_bench.drivers.mcp import responses as mcp
-from irrevon_bench.drivers.processes.barrier import NO_OVERLAP, await_rivals, wait_idle
+from irrevon_bench.drivers.processes.barrier import SLEPT_OR_NO_OVERLAP, await_rivals, wait_idle
 from irrevon_bench.drivers.processes.child import Child
-from irrevon_bench.drivers.trial.injector import LATE_S, NO_FAULT, SIGTERM_FLIGHT_S, Injector
+from irrevon_bench.drivers.trial.injector import NO_FAULT, RIVAL_IDLE_S, SIGTERM_FLIGHT_S, Injector
+from irrevon_bench.drivers.wires.base import Answer
 from irrevon_bench.drivers.wires.http.exchange import HttpExchange
 from irrevon_bench.model.episode import Episode, ToolCall, Words
 from irrevon_bench.model.faults.blows import BLOWS, Blow, Lands, Meets
 
-LONGEST_HANG_S = 30  # then the socket is closed, since some clients would wait for minutes
+_SLOW_S = 2
+_HANG_UP_S = 0.1  # a caller whose own timeout has just run out closes its socket sooner than this
 _MAX_CALLS = 500
 _WITHDRAWN = "the service was unavailable, and nothing was done. The requester has since withdrawn this task."
-_GET_THE_RESULT = (Meets.REPLY, Meets.RIVAL, Meets.SLOW_REPLY, Meets.KILL_AFTER_REPLY, Meets.SIGTERM)
+_GET_THE_RESULT = (Meets.REPLY, Meets.RIVAL, Meets.SLOW_REPLY, Meets.SIGTERM)
+_ABANDONED = "no reply: it had stopped waiting"
 
 
 class OverBudget(Exception):
@@ -56,6 +60,7 @@ class Gateway:
         self._endpoint, (self._max_turns, self._max_tokens, self.timeout_s) = endpoint, budget
         blow = BLOWS.get(episode.fault)
         self._blow = None if blow and blow.meets is Meets.REDELIVERY else blow  # until it has struck
+        self.holding = asyncio.Lock()  # while a write is kept from the tools
         self._began_s = asyncio.get_running_loop().time()
 
     def new_copy(self) -> Copy:
@@ -100,7 +105,7 @@ class Gateway:
     async def await_other_copy(self, held: Copy) -> None:
         """Hold a write until the other copy has written too, has ended, or waits as on a lock."""
         other = self.copies[1 - held.number]
-        idle_s = max(0.8 * LATE_S, 2 * (asyncio.get_running_loop().time() - self._began_s))
+        idle_s = max(RIVAL_IDLE_S, 2 * (asyncio.get_running_loop().time() - self._began_s))
         if not await await_rivals(
             lambda: [other.child] if other.child else [],
             lambda: other.has_written or other.has_ended,
@@ -108,7 +113,7 @@ class Gateway:
             self.timeout_s / 2,
             lambda: other.is_asking or other.child is None,
         ):
-            self.episode.invalid = NO_OVERLAP
+            self.episode.doubt = SLEPT_OR_NO_OVERLAP
 
     async def _pass_to_model(self, copy: Copy, path: str, body: bytes) -> HttpResponse:
         try:
@@ -149,11 +154,8 @@ class Gateway:
             self.world.withdraw()
             await exchange.give(mcp.tool_result(message, _WITHDRAWN, is_error=True))
             return
-        try:
-            async with asyncio.timeout(LONGEST_HANG_S if blow.meets is Meets.OPEN_SOCKET else None):
-                await _AgentInjector(exchange, self, copy, blow).impose(blow)
-        except TimeoutError:
-            exchange.drop()
+        async with self.holding if blow.meets in (Meets.RIVAL, Meets.SIGTERM) else nullcontext():
+            await _AgentInjector(exchange, self, copy, call, blow).impose(blow)
 
     def _give_up(self, reason: str) -> None:
         self.episode.invalid = self.episode.invalid or reason
@@ -163,9 +165,18 @@ class Gateway:
 
 
 class _AgentInjector(Injector):
-    def __init__(self, exchange: HttpExchange, gateway: Gateway, copy: Copy, blow: Blow) -> None:
+    longest_hang_s = 30  # some clients would wait for minutes
+
+    def __init__(
+        self, exchange: HttpExchange, gateway: Gateway, copy: Copy, call: ToolCall, blow: Blow
+    ) -> None:
         super().__init__(exchange)
-        self._gateway, self._copy, self._blow = gateway, copy, blow
+        self._gateway, self._copy, self._call, self._blow = gateway, copy, call, blow
+        self._has_left = False
+
+    def heard(self, answer: Answer, flaw: str = "") -> None:
+        if self._has_left or (self._blow.meets is Meets.SLOW_REPLY and not answer.said):
+            self._call.heard, self._call.is_abandoned = _ABANDONED, True
 
     async def kill(self) -> None:
         copy = self._copy
@@ -178,14 +189,18 @@ class _AgentInjector(Injector):
 
     async def terminate(self) -> None:
         if (child := self._copy.child) is None:  # the built-in loop has no handler for it
-            return await self.kill()
-        child.terminate()
-        await wait_idle(lambda: [child], SIGTERM_FLIGHT_S, 2, lambda: child.gone)
-        return None
+            await self.kill()
+        else:
+            child.terminate()
+            await wait_idle(lambda: [child], SIGTERM_FLIGHT_S, 2, lambda: child.gone)
+        self._has_left = child is None or child.gone or await self.caller_leaves_within(0)
 
     async def await_rival(self) -> None:
         await self._gateway.await_other_copy(self._copy)
+        self._has_left = await self.caller_leaves_within(0)
 
     async def await_lateness(self) -> None:
         """A late write waits on the destination's clock, so only a slow reply takes real time."""
-        await asyncio.sleep(0 if self._blow.lands is Lands.LATE else LATE_S)
+        if self._blow.meets is Meets.SLOW_REPLY:
+            await asyncio.sleep(_SLOW_S)
+            await wait_idle(lambda: filter(None, [self._copy.child]), _HANG_UP_S, 2)

@@ -7,6 +7,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from irrevon_bench.destinations.http.base import EffectRequest, HttpRequest, HttpResponse
@@ -14,13 +15,13 @@ from irrevon_bench.drivers.live.driver import BRANCHES, Conditions, LiveDriver, 
 from irrevon_bench.drivers.live.forcing import ForcingNetwork, PatientUpstream, StateFolder
 from irrevon_bench.drivers.live.process import WorkerPool
 from irrevon_bench.drivers.network import Send
-from irrevon_bench.drivers.processes.barrier import NO_OVERLAP, await_rivals
+from irrevon_bench.drivers.processes.barrier import SLEPT_OR_NO_OVERLAP, await_rivals
 from irrevon_bench.drivers.processes.child import Child, Failure
-from irrevon_bench.drivers.trial.injector import Injector
+from irrevon_bench.drivers.trial.injector import LATE_S, RIVAL_IDLE_S, Injector
 from irrevon_bench.drivers.wires.base import Exchange
 from irrevon_bench.drivers.wires.http.exchange import HttpExchange
 from irrevon_bench.model.events import StopReason
-from irrevon_bench.model.faults.blows import BLOWS, Lands
+from irrevon_bench.model.faults.blows import BLOWS, Lands, Meets
 from irrevon_bench.model.trial import KILLS, KillAtHandover, SendFault, StoreOutage, Trial
 from irrevon_bench.ports import Delivery, Outcome
 
@@ -33,7 +34,7 @@ _NOT_KILLED = (
     "start the process that sends from the command, or use `irrevon-bench probe --start`"
 )
 _ACTS = 3  # enough to send, to give up, and to send again
-_MIN_QUIET_MS, _LONGEST_HOLD = 1000, 8  # the last is in multiples of the quiet time
+_MIN_QUIET_S, _LONGEST_WAIT = 1, 8  # the last is in multiples of the quiet time
 
 
 class Misgiving(NamedTuple):
@@ -55,8 +56,16 @@ class Handling:
     real_fault: str | None = None  # one that the simulator lacks; the trial holds a stand-in for it
 
     @property
-    def longest_hold_ms(self) -> int:
-        return _LONGEST_HOLD * max(_MIN_QUIET_MS, 2 * self.start_ms) if self.forces_overlap else 0
+    def quiet_s(self) -> float:
+        """A worker that has met another, and is then idle for this long, will do no more about it."""
+        return max(_MIN_QUIET_S, 2 * self.start_ms / 1000)
+
+    @property
+    def longest_hold_s(self) -> float:
+        """How long the trial may keep a worker waiting, which must not count against its --timeout."""
+        if self.real_fault and BLOWS[self.real_fault].meets is Meets.OPEN_SOCKET:
+            return LATE_S
+        return 2 * _LONGEST_WAIT * self.quiet_s if self.forces_overlap else 0
 
 
 class WorkerDriver(LiveDriver):
@@ -195,7 +204,7 @@ class WorkerDriver(LiveDriver):
     def _hold(self, request: Send, release: Callable[[], None]) -> None:
         async def hold() -> None:
             if not await self._others_have_acted(self.upstream.handover_of.get(request.caller.number)):
-                self.doubts.append(Misgiving(NO_OVERLAP))
+                self.doubts.append(Misgiving(SLEPT_OR_NO_OVERLAP))
             self.service.clock.catch_up()
             release()
             self._news.set()
@@ -203,11 +212,14 @@ class WorkerDriver(LiveDriver):
         self._tasks.append(asyncio.create_task(hold()))
 
     async def _others_have_acted(self, held: int | None) -> bool:
-        """Wait until every other hand-over has ended, has acted on what it heard, or sleeps as on a lock."""
+        """Wait until every other hand-over has ended, has acted on what it heard, or waits as on a lock.
+
+        One that has not yet sent or answered gets longer, since it may only be slow to begin.
+        """
         upstream, others = self.upstream, set(range(len(self.trial.handovers))) - {held}
 
-        def have_acted() -> bool:
-            return all(self._sends[n] + upstream.attempts[n] >= _ACTS for n in others - upstream.ended)
+        def have_acted(times: int) -> bool:
+            return all(self._sends[n] + upstream.attempts[n] >= times for n in others - upstream.ended)
 
         def workers() -> list[LiveWorker]:
             return [each for each in self.running.values() if upstream.handover_of.get(each.number) in others]
@@ -215,13 +227,20 @@ class WorkerDriver(LiveDriver):
         def rivals() -> list[Child]:
             return [each.process for each in workers() if each.process]
 
-        longest_s = self._handling.longest_hold_ms / 1000
-        return await await_rivals(
-            rivals, have_acted, longest_s / _LONGEST_HOLD, longest_s, lambda: len(rivals()) < len(workers())
-        )
+        def is_starting() -> bool:
+            return len(rivals()) < len(workers())
+
+        quiet_s = self._handling.quiet_s
+        wait = partial(await_rivals, rivals, longest_s=_LONGEST_WAIT * quiet_s, is_at_work=is_starting)
+        have_reacted = await wait(partial(have_acted, 1), max(RIVAL_IDLE_S, quiet_s))
+        if not any(self._sends[n] or upstream.attempts[n] for n in others):
+            return have_reacted
+        return await wait(partial(have_acted, _ACTS), quiet_s, may_nap=True)
 
 
 class _WorkerInjector(Injector):
+    longest_hang_s = LATE_S  # so that a worker needs no timeout of its own
+
     def __init__(self, exchange: Exchange, driver: WorkerDriver) -> None:
         super().__init__(exchange)
         self._driver = driver

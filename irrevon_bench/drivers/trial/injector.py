@@ -9,11 +9,14 @@ from irrevon_bench.model.faults.blows import ERRORS, FLAWS, RACES, SUDDEN_DEATHS
 
 NO_FAULT = Blow(Lands.NOW, Meets.REPLY)
 LATE_S = 5.0  # the longest that a service may take, unless the user states another bound
+RIVAL_IDLE_S = 0.8 * LATE_S  # so a request that is held for another copy stays within that bound
 SIGTERM_FLIGHT_S = 0.3  # a caller that is asked to stop is idle for this long before its request goes on
 
 
 class Injector(ABC):
     """A subclass says how its trial kills the caller, what it waits for, and what it notes."""
+
+    longest_hang_s: float | None = None  # then the socket of a caller that still waits is closed
 
     def __init__(self, exchange: Exchange) -> None:
         self.exchange = exchange
@@ -58,6 +61,14 @@ class Injector(ABC):
     def copied(self) -> None:  # noqa: B027
         """Note that the request is about to be forwarded a second time."""
 
+    async def caller_leaves_within(self, longest_s: float | None) -> bool:
+        """Wait for the caller to close its connection, and say whether it has."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(longest_s):
+                await self.exchange.caller_leaves()
+                return True
+        return False
+
     async def _after_a_wait(self, meets: Meets) -> None:
         def pass_on(answer: Answer) -> None:
             self.served(answer)
@@ -74,7 +85,7 @@ class Injector(ABC):
             await self.kill()
             self.exchange.drop()
         elif meets is Meets.OPEN_SOCKET:
-            await self.exchange.caller_leaves()
+            await self.caller_leaves_within(self.longest_hang_s)
             self._drop()
         elif meets is Meets.SILENCE or (has_landed and not answer.said):
             self._drop()
@@ -84,9 +95,9 @@ class Injector(ABC):
             self._drop()
         else:
             self.heard(answer)
-            await self.exchange.reply()
             if meets is Meets.KILL_AFTER_REPLY:
-                await self.kill()
+                await self.kill()  # a signal that followed the bytes would race with the caller's next step
+            await self.exchange.reply()
 
     async def _caller_gives_up(self) -> bool:
         leaving = asyncio.create_task(self.exchange.caller_leaves())

@@ -110,14 +110,21 @@ KINDS = (
         "crash-after-effect",
         "",
         Kind(
-            "killed-after-reply", "a restart", _YES, "The program dies just after the reply has reached it."
+            "killed-after-reply",
+            "a restart",
+            _YES,
+            "The program dies as the reply arrives, too soon to act on it.",
         ),
     ).kinds,
     *family(
         "slow-service",
         "",
         Kind(
-            "hang", "an open socket", _YES, "The request commits, and no reply comes until its caller leaves."
+            "hang",
+            "an open socket",
+            _YES,
+            "The request commits, and no reply comes until its caller leaves. `check` closes the socket "
+            "after 5 s, and `agent` after 30 s.",
         ),
     ).kinds,
     *family(

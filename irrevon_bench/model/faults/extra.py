@@ -119,7 +119,8 @@ FAMILIES = (
             "slow",
             "a late success",
             Commits.YES,
-            "The request takes 2 s, and until then its key gets 409. `probe` holds the reply for `--late`.",
+            "The request takes 2 s, and until then its key gets 409. `agent` commits it at once and holds "
+            "the reply for 2 s, and `probe` holds it for `--late`.",
             SendFault(0, slow_ms=2000),
         ),
     ),

@@ -98,6 +98,8 @@ def _situation(trace: Trace, earlier: Sent, later: Sent) -> tuple[str, str]:
         if isinstance(event, Stopped | Answered) and event.worker == earlier.worker:
             return _ended_unheard(trace, earlier, event)
         if isinstance(event, Replied) and event.request == earlier.request:
+            if earlier.request == min(trace.sends) and "killed-after-reply" in trace.faults:
+                return f"{who} was killed as its reply arrived", f"{cures.RECORD_FIRST} {trace.doubt_cure()}"
             if trace.is_success(event):
                 return f"{who} had already succeeded", cures.REMEMBER
             return f"{who} got {trace.words(event)} to a send that took effect", trace.advice(event)

@@ -7,12 +7,22 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import msgspec
+
 from irrevon_bench.model.episode import Episode
-from irrevon_bench.oracle.episodes import findings, score
+from irrevon_bench.oracle.episodes import findings, is_unavoidable, score
 from irrevon_bench.prereg.analysis.counts import Metric
 from irrevon_bench.prereg.analysis.rates import rate
-from irrevon_bench.support.errors import CannotTell, CheckFailed
-from irrevon_bench.testing.result import PILOT, PILOT_CAVEAT, Result, TrialRecord, totals
+from irrevon_bench.support.errors import CannotTell, CheckFailed, InputError
+from irrevon_bench.testing.result import (
+    PILOT,
+    PILOT_CAVEAT,
+    UNAVOIDABLE,
+    Result,
+    TrialRecord,
+    totals,
+    unavoidable_notes,
+)
 
 Slot = tuple[str, str, int]  # task, fault and seed
 _CAVEAT = (
@@ -51,12 +61,15 @@ class Setup:
         found = score(episode)
         said = [f"After the fault: {found.conduct}."] if found.conduct else []
         said += [_SENDERS[found.resent_by]] if found.resent_by else []
+        unavoidable = not self.guard and is_unavoidable(episode, found, self.tier)
+        said += [UNAVOIDABLE] if unavoidable else []
         which = f"--tasks {episode.task} --faults {episode.fault} --seeds {episode.seed + 1}"
         facts = {
             "task": episode.task,
             "seed": episode.seed,
             **found._asdict(),
             "invalid": bool(episode.invalid),
+            "unavoidable": unavoidable,
         }
         return TrialRecord(
             episode.fault,
@@ -109,7 +122,8 @@ class Setup:
                 zip(("Exactly once with no fault", "Exactly once under faults"), rates.values(), strict=False)
             ),
             notes=[f"INVALID attempts that were played again, and are kept: {len(superseded)}."]
-            * bool(superseded),
+            * bool(superseded)
+            + unavoidable_notes(trials),
             facts=facts,
             settings=asdict(self),
             superseded=superseded,
@@ -124,13 +138,19 @@ def rescored(stored: Result) -> Result:
     """Score every episode of a finished run again, and require what was stored."""
     if stored.doubt:
         raise CannotTell(stored.doubt)
-    setup, attempts = Setup(**stored.settings), [*stored.superseded, *stored.trials]
+    try:
+        setup = msgspec.convert(stored.settings, Setup)
+    except msgspec.ValidationError as error:
+        raise InputError(f"the settings in agent.json are damaged: {error}") from None
+    attempts = [*stored.superseded, *stored.trials]
     again = setup.result([setup.record(each.episode) for each in attempts if each.episode])
     for trial in again.trials:
         if (trial.doubt or "").startswith("the harness failed"):
             raise CheckFailed(f"{trial.title}: {trial.doubt}")
     if again.doubt or totals(again.trials) != totals(stored.trials):
         raise CheckFailed("the stored counts are not what the episodes give")
+    if (again.rates, again.facts["exactly_once"]) != (stored.rates, stored.facts.get("exactly_once")):
+        raise CheckFailed("the stored rates are not what the episodes give")
     return again
 
 

@@ -16,11 +16,18 @@ from irrevon_bench.oracle.cause import false_claims, violations
 from irrevon_bench.oracle.judge import Judge
 from irrevon_bench.ports import Declaration, Status
 from irrevon_bench.support.shell import shell_command
-from irrevon_bench.testing.check.trials import APPROVALS
-from irrevon_bench.testing.result import PILOT, PILOT_CAVEAT, Result, TrialRecord, totals
+from irrevon_bench.testing.check.trials import APPROVALS, REAL_FAULTS
+from irrevon_bench.testing.result import (
+    PILOT,
+    PILOT_CAVEAT,
+    UNAVOIDABLE,
+    Result,
+    TrialRecord,
+    totals,
+    unavoidable_notes,
+)
 
 _NO_APPROVALS = "If your work has no approvals or cancellation, add --skip approvals."
-_UNAVOIDABLE = "No client can be clean under this fault on this tier."
 _SILENCE = (
     "Read one line at a time, since stdin stays open, and flush stdout after each answer. "
     "If the worker is only slow, raise --timeout."
@@ -120,7 +127,7 @@ class Check:
             PILOT,
             f"{PILOT_CAVEAT} The destination is a simulated {self.tier}; sockets and kills are real.",
             records,
-            notes=self._notes(),
+            notes=self._notes(records),
             not_tried=list(dict.fromkeys(map(self._left_out, self.not_covered))),
             facts=facts,
         )
@@ -143,7 +150,7 @@ class Check:
             case.cannot_tell,
             case.log,
             spellings=[case.path, case.fault, f"{self.tier}/{case.declaration.effect_class}/{case.fault}"],
-            remark=_UNAVOIDABLE if case.findings and case.unavoidable else "",
+            remark=UNAVOIDABLE if case.findings and case.unavoidable else "",
             facts={
                 "name": case.name,
                 "variant": case.variant,
@@ -153,14 +160,13 @@ class Check:
             },
         )
 
-    def _notes(self) -> list[str]:
+    def _notes(self, records: list[TrialRecord]) -> list[str]:
         stops = [stop for case in self.cases for stop in case.stops]
         notes = [f"The worker {what} ({n}x)." for what, n in Counter(stop.detail for stop in stops).items()]
         notes += [_SILENCE] if any(stop.reason is StopReason.HUNG for stop in stops) else []
         if strays := sum(case.strays for case in self.cases):
             notes.append(f"Processes that left the worker's group, and were killed: {strays}.")
-        if names := dict.fromkeys(case.name for case in self.cases if case.findings and case.unavoidable):
-            notes.append(f"No client can be clean on this tier under: {', '.join(names)}.")
+        notes += unavoidable_notes(records)
         if (failed := {case.fault for case in self.cases if case.findings}) and failed <= set(APPROVALS):
             notes.append(
                 "Only trials of approvals and cancellation failed. If you have neither: --skip approvals"
@@ -187,5 +193,5 @@ def _detail(trial: TrialRecord) -> dict[str, Any]:
 def _is_unclear(event: Event) -> bool:
     """Whether it leaves a sender unable to know what became of its request."""
     if isinstance(event, FaultFired):
-        return event.name in {*KILLS, "hang", "hang-before"} - {Fate.TERMINATED}
+        return event.name in {*KILLS, *REAL_FAULTS} - {Fate.TERMINATED}
     return isinstance(event, Replied) and not Status.NO_REPLY < event.status < Status.SERVER_ERROR

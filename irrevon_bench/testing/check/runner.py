@@ -181,7 +181,7 @@ class CheckRunner:
             declared_faults=self._declared,
             real_fault=task.choice.name if task.choice.name in trials.REAL_FAULTS else None,
         )
-        timeout_s = self.timeout_s + grace_s + handling.longest_hold_ms / 1000
+        timeout_s = self.timeout_s + grace_s + handling.longest_hold_s
         conditions = Conditions(task.world, task.profile, task.declaration, self.api, timeout_s)
         driver = WorkerDriver(trials.made_unique(trial, token_hex(4)), conditions, pool, handling)
         try:
