@@ -246,6 +246,12 @@ def test_an_agents_summary_is_true_of_each_fault():
     assert "No client can be clean on this tier under: copied." in text
 
 
+@pytest.mark.ci
+def test_a_copied_call_is_logged_with_the_reply_that_the_agent_got():
+    case, _ = episode("copied", RETRIES.replace("KEY", ""))
+    assert json.loads(case["calls"][0]["heard"])["id"] != case["findings"][0]["effect"]
+
+
 @pytest.fixture(scope="module")
 def episodes(tmp_path_factory):
     out = tmp_path_factory.mktemp("episodes")

@@ -138,9 +138,12 @@ class Gateway:
             blow, self._blow, call.is_struck = self._blow, None, True
             self.world.log.fired(0, None)
 
+        texts: list[str] = []  # a call that is copied has two, and its caller gets the first
+
         async def perform(*_: HttpRequest | int) -> HttpResponse:
             text, is_error = self.world.perform(call, arguments, late=blow.lands is Lands.LATE)
-            call.heard = text if blow.meets in _GET_THE_RESULT else call.heard
+            texts.append(text)
+            call.heard = texts[0] if blow.meets in _GET_THE_RESULT else call.heard
             return mcp.tool_result(message, text, is_error)
 
         exchange.local = perform
