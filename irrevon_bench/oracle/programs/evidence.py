@@ -97,6 +97,8 @@ def _is_another(trace: WireTrace, account: Account, earlier: Called, later: Call
         return False
     if has_same_key(earlier, later) and account.step.keeps_keys and not again.is_new:
         return False
+    if earlier.items != later.items and not (first.item_marks and again.item_marks):
+        return False  # each reply may speak of another item
     return _marks(account, earlier, first).isdisjoint(_marks(account, later, again))
 
 
