@@ -5,6 +5,7 @@ import os
 import sys
 
 import pytest
+from ledger import ledger
 from probing import Shop, serving
 from support import assert_refused, cli
 
@@ -131,7 +132,8 @@ def test_keys_reach_the_service_and_trials_do_not_share_them(play):
         '"c1"\n[create]\nkey_header = "Idempotency-Key"',
     )
     shop, tallies, _ = play(arms="B4,B5", edit=edit)
-    assert (len(shop.records), tallies["B4"].duplicates, tallies["B5"].lost) == (4, 0, 0)
+    # Two of the records prove that the read-back can show a duplicate.
+    assert (len(shop.records), tallies["B4"].duplicates, tallies["B5"].lost) == (6, 0, 0)
 
 
 async def undoes(ctx, delivery):
@@ -187,3 +189,63 @@ def test_a_spent_budget_stops_the_campaign_and_the_rate_is_kept(file, monkeypatc
             run_campaign(plan, file.with_name("out"), link=link_for(plan, Permit(max_writes=3)))
     assert len(shop.records) == 3
     assert shop.records[0]["at"] + 0.9 <= shop.records[2]["at"]
+
+
+def against(file, arm):
+    """The tally of one arm that is killed after its effects, and why runs were invalid."""
+    plan = load_plan(
+        destination=file, seeds=1, trials=2, confirmatory_trials=2, arms=arm, cells="*/crash-after-effect"
+    )
+    run(plan, out := file.with_name("out"))
+    with open_campaign(out) as campaign:
+        *_, tally = (result.tally for _, result in campaign.results())
+        return tally, " ".join(result.invalid.detail for result in campaign.invalid)
+
+
+def with_a_parent_id(file, url, tier, listing):
+    file.write_text(f"""
+        declares.tier = "{tier}"
+        limits.read_back_ms = 500
+        lookup.url = "{url}/{listing}?order={{run}}"
+        [create]
+        url = "{url}/charges"
+        body = "order={{run}}&amount=5"
+        key_header = "Idempotency-Key"
+        id = "id"
+    """)
+    return file
+
+
+@ci
+@pytest.mark.parametrize(("tier", "listing"), [("c2", "charges"), ("c2", "lines"), ("c1", "lines")])
+def test_a_parent_id_hides_no_duplicate(file, tier, listing):
+    with ledger(keys="ignored", names="order") as service:
+        tally, invalid = against(with_a_parent_id(file, service.url, tier, listing), "B5")
+    assert (tally.duplicates, len(service.charges), invalid) == (2, 4, "")
+
+
+@ci
+@pytest.mark.parametrize(("tier", "why"), [("c2", "contradicts"), ("c1", "would hide a duplicate")])
+def test_a_read_back_that_shows_only_the_order_gives_no_count(file, tier, why):
+    with ledger(keys="ignored", names="order") as service:
+        tally, invalid = against(with_a_parent_id(file, service.url, tier, "orders"), "B5")
+    assert (tally, why in invalid) == (None, True)
+
+
+@ci
+@pytest.mark.parametrize(
+    ("habits", "duplicates"),
+    [
+        ({"keys": "ignored", "names": "order"}, 2),
+        ({"names": "order"}, 0),
+        ({"keys": "quoted", "unique": 409}, 0),
+    ],
+)
+def test_what_conform_saved_gives_the_true_count(file, habits, duplicates):
+    file.unlink()
+    with ledger(**habits) as service:
+        url = f"{service.url}/charges"
+        flags = ["--body", "order={run}&amount=5", "--lookup", url + "?order={run}", "--late", 0.2]
+        assert cli("conform", url, *flags, "--save", file).returncode == 0
+        tally, invalid = against(file, "B5")
+    assert (tally.duplicates, tally.lost, invalid) == (duplicates, 0, "")

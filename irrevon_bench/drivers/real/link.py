@@ -28,6 +28,7 @@ class Link:
     def __init__(self, file: DestinationFile, guard: Guard, *, allow_remote: bool) -> None:
         """Refuses at once a file that lacks a variable, holds a live key, or leads where it may not."""
         self.guard, self._allow_remote = guard, allow_remote
+        self.is_read_back_proved = False  # it was seen to show a second effect; once is enough for a campaign
         self._free_s = 0.0  # when the next request may leave
         for call in file.calls():
             self.admit(*request_for(file, call, dict.fromkeys(("run", "key", "id"), "x")))

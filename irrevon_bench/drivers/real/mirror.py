@@ -60,6 +60,7 @@ class Mirror:
         self._file, self._link, self._books, self._clock, self._log = file, link, books, clock, log
         self._marked: dict[tuple[str, str | None], _Marked] = {}
         self._keys: dict[str, str] = {}
+        self._first_under: dict[str, Effect] = {}  # by key
         self._real_ids: dict[str, str] = {}  # by effect
         self._last_write = 0, 0.0  # on the trial's clock, and on the real one
 
@@ -77,10 +78,13 @@ class Mirror:
         answer = answer_in(response)
         if response.status >= 500:
             return Reply(_PASSED_ON.get(response.status, Status.SERVER_ERROR), replayed=answer.is_replay)
-        declares = self._file.declares
-        may_repeat = answer.is_replay or declares.effect_class is EffectClass.IDEMPOTENT
-        may_repeat |= is_reused and declares.tier in (None, "c1")
-        effect = self._confirmed(marked, number, self._id_in(response), may_repeat) if answer.ok else None
+        effect = None
+        if answer.ok:
+            real_id = self._id_in(response)
+            effect = self._repeated(marked, key if is_reused else None, real_id, is_replay=answer.is_replay)
+            effect = effect or self._confirmed(marked, number, real_id)
+            if key is not None:
+                self._first_under.setdefault(key, effect)
         if number in marked.unclear:
             marked.unclear.remove(number)
             marked.fruitless.append(number)
@@ -90,7 +94,8 @@ class Mirror:
             return Reply(Status.THROTTLED)
         if is_reused and response.status in (400, 409, 422):
             return Reply(Status.KEY_IN_FLIGHT if response.status == 409 else Status.KEY_MISMATCH)
-        raise Untrustworthy(f"the service refused a write with status {response.status}; check [create]")
+        why = "it may take an order only once, which no tier models" if marked.effects else "check [create]"
+        raise Untrustworthy(f"the service refused a write with status {response.status}; {why}")
 
     async def undo(self, effect_id: str) -> Reply:
         call, real_id = self._file.compensate, self._real_ids.get(effect_id)
@@ -142,11 +147,42 @@ class Mirror:
                 return time.monotonic() - self._last_write[1] + 1 if time.monotonic() < deadline_s else 0
             return quiet_s if any(each.unclear or each.fruitless for each in every) else 0
 
-        deadline_s = time.monotonic() + limit_ms / 1000
+        deadline_s, is_whole = time.monotonic() + limit_ms / 1000, False
         with suppress(CountFailed):
-            if (await settled(read, self._last_write[1], wait_s, _POLL_S))[0][0]:
-                return
-        raise Untrustworthy(f"after {limit_ms} ms the read-back still contradicts the replies")
+            (is_whole, _), _ = await settled(read, self._last_write[1], wait_s, _POLL_S)
+        if not is_whole:
+            raise Untrustworthy(f"after {limit_ms} ms the read-back still contradicts the replies")
+        self._link.is_read_back_proved |= any(len(each.standing) > 1 for each in every)
+        rests_on_it = any(each.standing and (each.unclear or each.fruitless) for each in every)
+        can_repeat = file.declares.effect_class is not EffectClass.IDEMPOTENT
+        if rests_on_it and can_repeat and not self._link.is_read_back_proved:
+            await self._prove(call)
+            self._link.is_read_back_proved = True
+
+    async def _prove(self, call: Lookup) -> None:
+        """Make two effects under a marker of our own, and require the read-back to show both.
+
+        One that shows the order and not its effects would agree with every claim that a repeat did nothing.
+        """
+        file, marker = self._file, f"irv{token_hex(8)}"
+        for is_second in (False, True):
+            response = await self._write(
+                *request_for(file, file.create, {"run": marker, "key": str(uuid4())})
+            )
+            if is_second and 400 <= response.status < 500 and response.status != Status.THROTTLED:
+                return  # the service takes an order only once, so no second effect can be had
+            if not answer_in(response).ok:
+                raise Untrustworthy(f"the service answered a test of the read-back with {response.status}")
+        deadline_s = time.monotonic() + file.limits.read_back_ms / 1000
+        while time.monotonic() < deadline_s:
+            with suppress(Unreadable, NoReply):
+                if len(await self._standing_ids(call, marker)) > 1:
+                    return
+            await asyncio.sleep(_POLL_S)
+        raise Untrustworthy(
+            "the read-back did not show both of two writes for one order, so it would hide a duplicate; "
+            "give a [read_back] that lists the effects themselves"
+        )
 
     async def _read(self, call: Lookup, wanted: Iterable[_Marked]) -> bool:
         """Whether the service shows just what is known to stand."""
@@ -193,16 +229,25 @@ class Mirror:
             raise Untrustworthy(f"a reply has no id at {expression!r}")
         return str(found)
 
-    def _confirmed(
-        self, marked: _Marked, number: int | None, real_id: str | None, may_repeat: bool
-    ) -> Effect:
-        """The effect that a success names: a replayed one, one that a lookup saw first, or a new one.
+    def _repeated(
+        self, marked: _Marked, reused: str | None, real_id: str | None, *, is_replay: bool
+    ) -> Effect | None:
+        """The earlier effect that a success names again, if the service has a reason to repeat itself.
 
-        An id that comes again may be a parent's. So unless the service has a reason to repeat itself, the
-        effect is taken to be new, and the read-back must show it.
+        `reused` is the request's key, if that was sent before. An id that comes again may be a parent's.
+        So without such a reason the effect is taken to be new, and the read-back must show it.
         """
-        was_seen_first = number not in marked.unclear
-        for effect in self._books.effects if may_repeat or was_seen_first else ():
+        declares, earlier = self._file.declares, list[Effect]()
+        if reused is not None and (is_replay or declares.tier in (None, "c1")):
+            # If the key has had no success yet, a lookup may have found its effect.
+            earlier += [self._first_under[reused]] if reused in self._first_under else marked.effects
+        if is_replay or declares.effect_class is EffectClass.IDEMPOTENT:
+            earlier += marked.effects
+        return next((each for each in earlier if self._real_ids.get(each.effect_id) == real_id), None)
+
+    def _confirmed(self, marked: _Marked, number: int | None, real_id: str | None) -> Effect:
+        """The effect of a success that repeats none: one that a lookup saw first, or a new one."""
+        for effect in marked.effects if number not in marked.unclear else ():
             if real_id is not None and self._real_ids.get(effect.effect_id) == real_id:
                 return effect
         if not marked.unclear:

@@ -94,5 +94,5 @@ def _require_readable(file: "DestinationFile") -> None:
         raise InputError("the oracle must read the service's records, so add a [lookup] or a [read_back]")
     if not file.create.mentions("{run}"):
         raise InputError("records are tied to intents by a marker, so put {run} in the body of [create]")
-    if file.create.id is None and (file.declares.tier == "c1" or file.compensate):
-        raise InputError("a replay or a compensation names its effect, so [create] needs an `id`")
+    if file.create.id is None and file.compensate:
+        raise InputError("a compensation names its effect, so [create] needs an `id`")
