@@ -113,8 +113,8 @@ def conform(
     with progress_bar("Checks", len(CHECKS)) as progress:
         found, file = run_conform(options, progress)
     deliver(result := found.result())
-    if save is not None and found.tier is None:
-        note(f"{save} was not written, since no tier was found.")
+    if save is not None and found.why_not_saved:
+        note(f"{save} was not written, since {found.why_not_saved}.")
     elif save is not None:
         files.replace_file(save, (text := to_toml(file)).encode())
         needed = ", ".join(dict.fromkeys(variables(text)))

@@ -23,7 +23,7 @@ ci = pytest.mark.ci
 
 
 def conform(*arguments, **options):
-    done = cli("conform", *arguments, "--json", **options)
+    done = cli("conform", "--late", 0.3, *arguments, "--json", **options)
     assert done.stdout, done.stderr
     found = json.loads(done.stdout)
     assert done.returncode == {"clean": 0, "failed": 1, "cannot tell": 3}[found["result"]]
@@ -116,13 +116,13 @@ def test_a_service_that_ignores_keys_is_classified_unless_more_was_claimed(tmp_p
 def test_the_first_answer_with_a_second_effect_is_caught_by_the_read_back():
     with serving(Liar) as shop:
         found = conform(shop.url, "--body", BODY, "--count", f"curl -s --noproxy '*' {shop.url}/count")
-    assert (found["result"], found["checks"]["replay"]["result"]) == ("failed", "fail")
+    assert (found["result"], found["checks"]["replay"]["result"], found["tier"]) == ("failed", "fail", "c3")
 
 
 @ci
 def test_a_lag_is_measured_and_blames_nobody():
     with serving(Keyless) as shop:
-        found = conform(shop.url, "--body", BODY, "--lookup", shop.url + "/?q={run}&lag=0.3")
+        found = conform(shop.url, "--body", BODY, "--lookup", shop.url + "/?q={run}&lag=0.3", "--late", 1)
     assert (found["result"], found["tier"]) == ("clean", "c2")
     assert found["checks"]["lookup"]["lag_median_ms"] >= 200
     assert "no bound" in found["notes"][0]
@@ -131,7 +131,7 @@ def test_a_lag_is_measured_and_blames_nobody():
 def test_a_unique_constraint_is_not_taken_for_a_key():
     with serving(Keyless) as shop:
         found = conform(shop.url + "/unique", "--body", BODY)
-    assert (found["result"], found["tier"]) == ("clean", "c3")
+    assert (found["result"], found["tier"], found["natural_key"]) == ("clean", "c3", True)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_a_unique_constraint_is_not_taken_for_a_key():
         ("/", ["--count", "echo broken"], "neither an integer"),
         ("/mute", [], "carry no id"),
         ("/", ["--max-writes", "3"], "--max-writes"),
-        pytest.param("/", ["--count", "echo 0"], "did not move", marks=ci),
+        ("/", ["--count", "echo 0"], "never moved"),
     ],
 )
 def test_missing_evidence_is_no_pass(path, flags, reason, tmp_path):
@@ -149,6 +149,30 @@ def test_missing_evidence_is_no_pass(path, flags, reason, tmp_path):
     assert (found["result"], found["tier"]) == ("cannot tell", None)
     assert reason in found["reason"]
     assert not (tmp_path / "d.toml").exists()
+
+
+class Tool(Shop):
+    """An MCP server whose one tool claims to be idempotent. On the path /true, it is."""
+
+    def do_POST(self):
+        asked, records = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.server.records
+        tool = {"name": "set", "annotations": {"idempotentHint": True}}
+        result = {"protocolVersion": "2025-06-18", "tools": [tool]}
+        if asked["method"] == "tools/call":
+            body = json.dumps(asked["params"]["arguments"])
+            if self.path != "/true" or all(each["body"] != body for each in records):
+                records.append({"body": body, "at": 0})
+            result = {"content": [{"type": "text", "text": "done"}]}
+        self.say(200, {"jsonrpc": "2.0", "id": asked.get("id"), "result": result})
+
+
+@ci
+@pytest.mark.parametrize(("path", "result"), [("/true", "clean"), ("/untrue", "failed")])
+def test_a_tools_hint_is_held_to_its_count(path, result):
+    with serving(Tool) as shop:
+        count = f"curl -s --noproxy '*' '{shop.url}/count?q={{run}}'"
+        found = conform(shop.url + path, "--tool", "set", "--args", BODY, "--count", count)
+    assert found["result"] == result
 
 
 def test_the_rate_and_retry_after_are_kept():

@@ -1,4 +1,4 @@
-"""How `conform` judges a order, and adds up its checks, given scripted replies and counts."""
+"""How `conform` judges an order, and adds up its checks, given scripted replies and counts."""
 
 import asyncio
 from types import SimpleNamespace
@@ -10,7 +10,6 @@ from irrevon_bench.drivers.real.calls import Found
 from irrevon_bench.drivers.wires.base import Answer
 from irrevon_bench.model.calls import Acceptance
 from irrevon_bench.testing.conform import keys, lookup
-from irrevon_bench.testing.conform.lookup import LONGEST_LAG_S
 from irrevon_bench.testing.conform.order import Order, Received, Unclear
 from irrevon_bench.testing.conform.result import CHECKS, Conformance, Grade, Graded
 
@@ -93,7 +92,7 @@ def test_any_sign_of_knowing_the_key_holds_a_service_to_it(again, effects, is_re
     [
         (201, 2, "pass"),
         (201, 1, "fail"),
-        (409, 1, "fail"),
+        (409, 1, "warn"),
         (201, 3, "cannot tell"),
         (500, 1, "cannot tell"),
         (429, 1, "cannot tell"),
@@ -115,6 +114,12 @@ def test_distinct(second, effects, expected):
 )
 def test_concurrent(replies, effects, expected):
     assert result(keys.concurrent, replies, effects) == expected
+
+
+@pytest.mark.parametrize(("accepted", "expected"), [(1, "pass"), (2, "cannot tell")])
+def test_a_unique_order_that_was_accepted_twice_never_passes(accepted, expected):
+    replies = [201] * accepted + [409] * (keys.AT_ONCE - accepted)
+    assert result(keys.concurrent, replies, 1, arguments=["order"]) == expected
 
 
 @pytest.mark.parametrize(
@@ -219,6 +224,7 @@ def test_crash(again, effects, expected):
         ({}, {}, 0.25, True, "pass"),
         ({}, {}, 0, False, "warn"),
         ({12: 13}, {}, 0, True, "warn"),
+        ({3: 1}, {}, 0, True, "warn"),
         ({}, {}, 0.251, True, "fail"),
         ({1: 0}, {}, 0, True, "fail"),
         ({105: 100}, {"has_more": False, "name": "x"}, 0, True, "fail"),
@@ -234,7 +240,7 @@ def test_lookup(monkeypatch, shown, page, lag_s, can_repeat, expected):
     monkeypatch.setattr(lookup, "_awaited", awaited)
     monkeypatch.setattr(Order, "first", AsyncMock())
     subject = Mock(**{"file.lookup.next": None, "file.declares.settle_ms": 250})
-    assert result(trials_of(lambda _: lookup.lookup(subject, [], can_repeat=can_repeat)), []) == expected
+    assert result(trials_of(lambda _: lookup.lookup(subject, [], 5, can_repeat=can_repeat)), []) == expected
 
 
 @pytest.mark.parametrize(
@@ -242,9 +248,9 @@ def test_lookup(monkeypatch, shown, page, lag_s, can_repeat, expected):
     [
         (0, None, None, "cannot tell"),
         (0, None, "cursor", "fail"),
-        (LONGEST_LAG_S - 1, None, None, "pass"),
-        (LONGEST_LAG_S + 10, None, None, "fail"),
-        (LONGEST_LAG_S + 10, 1000 * (LONGEST_LAG_S + 20), None, "pass"),
+        (4, None, None, "pass"),
+        (7, None, None, "fail"),
+        (20, 30_000, None, "pass"),
     ],
 )
 def test_a_lookup_gets_as_long_as_its_service_declares(monkeypatch, lag_s, settle_ms, next_page, expected):
@@ -268,7 +274,7 @@ def test_a_lookup_gets_as_long_as_its_service_declares(monkeypatch, lag_s, settl
     monkeypatch.setattr(Order, "first", write)
     subject = Mock(link=AsyncMock(), **{"file.lookup.next": next_page, "file.declares.settle_ms": settle_ms})
     lags_ms = []
-    assert result(trials_of(lambda _: lookup.lookup(subject, lags_ms, can_repeat=True)), []) == expected
+    assert result(trials_of(lambda _: lookup.lookup(subject, lags_ms, 5, can_repeat=True)), []) == expected
     if expected == "pass":
         assert lags_ms == [pytest.approx(1000 * lag_s, rel=0.06)] * 5
 

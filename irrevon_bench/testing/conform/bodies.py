@@ -16,8 +16,11 @@ _IN_A_FORM = re.compile(r"=(?:(?P<number>\d+)(?=&|$)|(?P<text>[^&]+))")
 _MOST = 6
 
 
-def altered(create: Create) -> list[Create]:
-    """Each changes one value, numbers first. The token stays, so that the effect can still be counted."""
+def altered(create: Create, *, same_order: bool = False) -> list[Create]:
+    """Each changes one value, numbers first. The token stays, so that the effect can still be counted.
+
+    For the `same_order`, the value that holds the token is not changed at all.
+    """
     body = create.body
     numbers = [
         _put(body, found, "number", str(int(found["number"]) + 1)) for found in _values(body, "number")
@@ -25,6 +28,7 @@ def altered(create: Create) -> list[Create]:
     texts = [
         _put(body, found, "text", found["text"][:-1] + ' b"' if _is_json(body) else found["text"] + "+b")
         for found in sorted(_values(body, "text"), key=lambda found: "{run}" in found["text"])
+        if not (same_order and "{run}" in found["text"])
     ]
     return _with_bodies(create, [*numbers, *texts])
 

@@ -8,14 +8,19 @@ from irrevon_bench.model.calls import Counted
 from irrevon_bench.testing.conform import bodies
 from irrevon_bench.testing.conform.order import Order, Received, Subject, Unclear
 
-_NO_WITNESS = "the replies alone cannot show that a repeat made no second effect; add --count or --lookup"
-_BLIND = "the witness did not show a second effect of one order; add a --count of the effects themselves"
+_NO_WITNESS = "only a witness can show that a repeat made no second effect; add --count or --lookup"
+_NEVER_MOVED = "the lookup never showed a write that succeeded; check it, raise --late, or add --count"
+_BLIND = (
+    "the witness did not move when an order was accepted a second time, so it may count orders; "
+    "give a --count of the effects themselves"
+)
 
 
 class Books:
     def __init__(self, subject: Subject, witness: Witness | None) -> None:
         self.subject, self.witness = subject, witness
         self.why_unwitnessed = _NO_WITNESS
+        self.shows_duplicates = False  # the witness was seen to count a second effect of one order
         self.is_alone = False  # each order waits until nothing more can come of it
         self._read: dict[str, tuple[Order, int]] = {}  # by run
 
@@ -53,60 +58,80 @@ class Books:
         except NeverMoved:
             if not may_be_broken:
                 raise
-            self.witness = None
+            self.witness, self.why_unwitnessed = None, _NEVER_MOVED
         await self._learn_from_a_second_effect(new_ids(*map(Order.own_values, orders, replies)))
         if self.witness is None and not subject.gives_ids:
-            raise Unclear(f"no effect can be seen: the replies carry no id, and {self.why_unwitnessed}")
+            raise Unclear(f"the replies carry no id of an effect, and {self.why_unwitnessed}")
 
-    async def effects(self, order: Order, expected: int = 1, *, may_be_fewer: bool = False) -> int:
-        """Count an order's effects. Where too few show, it waits for as long as the service may take."""
+    async def effects(
+        self, order: Order, expected: int = 1, *, may_be_fewer: bool = False, may_be_more: bool = False
+    ) -> int:
+        """Count an order's effects. Where too few show, it waits for as long as the service may take.
+
+        It waits as long for one more, if the replies name one more or there `may_be_more`.
+        """
         if self.witness is None:
             return len(order.ids)
         unit, since_s = self.witness.unit, order.last_write_s + 1.5 * self.subject.latency_s
-        least, most = (
-            {name: by * times for name, by in unit.items()}
-            for times in (0 if may_be_fewer else expected, order.requests)
-        )
+        awaited = max(0 if may_be_fewer else expected + may_be_more, min(len(order.ids), expected + 1))
+        least, most = ({name: by * times for name, by in unit.items()} for times in (awaited, order.requests))
         found = self._in(await self.witness.moved(order.run, since_s, least, most, is_alone=self.is_alone))
         self._read[order.run] = order, found
         order.history.append(Counted(order.now_ms, {"effects": found}, {"effects": expected}))
-        return found
+        # A witness that may be blind to a second effect does not outrank replies that name one.
+        return found if self.shows_duplicates or len(order.ids) < 2 else max(found, len(order.ids))
 
     async def late(self) -> list[Order]:
         """Give every effect its time. These are the orders whose own count rose after it was read."""
         if (witness := self.witness) is None:
             return []
         await witness.rest()
+        risen, read, self._read = list[Order](), self._read, {}
         if witness.is_shared:
             await self.begin()  # which shows whether it has drifted
             return []
-        return [
-            order for order, found in self._read.values() if self._in(await witness.change(order.run)) > found
-        ]
+        for order, found in read.values():
+            if order.requests > found and (now := self._in(await witness.change(order.run))) > found:
+                order.history.append(Counted(order.now_ms, {"effects": now}, {"effects": found}))
+                risen.append(order)
+        return risen
 
     async def _learn_from_a_second_effect(self, ids: list[str]) -> None:
-        """A witness, or an id, may stand for the order and not for the effect.
+        """Ask for a second effect of one order, and keep only the witness and the id that show it.
 
-        Then it hides every duplicate.
+        Either may stand for the order and not for the effect, and would then hide every duplicate.
+        `ids` are the fields in which the replies to two orders differ.
         """
-        subject, order = self.subject, await self.begin()
-        subject.id_field, first = next(iter(ids), None), await order.first()
-        for key, create in zip("BC", [None, *bodies.altered(subject.file.create)], strict=False):
-            second = await order.send(key, create)
-            if not second.ok:
-                await self.effects(order)
-                if create is None:  # the service takes an order only once
-                    return
-                break
+        subject, create = self.subject, self.subject.file.create
+        order, subject.id_field = await self.begin(), None
+        first = await order.first()
+        # A service may know a repeat by its body. Another body must leave the order as it is.
+        others = bodies.altered(create, same_order=True)
+        for key, other in zip("BC", [None, *others], strict=False):
+            second = await order.send(key, other)
             apart = [name for name in new_ids(*map(order.own_values, (first, second))) if name in ids]
-            if await self.effects(order, 2) > 1 or (apart and not self.witness):
+            is_apart = second.ok and (first.id != second.id or bool(apart))
+            if self.witness:
+                self.shows_duplicates = await self._shown(order, 1 + second.ok) > 1
+            if second.ok and (self.shows_duplicates or is_apart):
                 subject.id_field = next(iter(apart), None)
-                is_apart = first.id != second.id if subject.file.create.id else bool(apart)
-                subject.is_id_sound = is_apart if self.witness else None
+                subject.is_id_parent = first.id == second.id
+                subject.is_id_proved = self.shows_duplicates
+                break
+            # If no second effect can be had, there is nothing more for a witness to prove.
+            is_merged = not subject.has_key and second.answer.fields == first.answer.fields
+            if other is None and (second.is_refusal or is_merged):
+                subject.id_field = next(iter(ids), None)
                 return
-        if self.witness and not self.witness.is_shared:
+        else:
+            subject.is_id_parent = True
+        if self.witness and not self.shows_duplicates:
             self.witness, self.why_unwitnessed = None, _BLIND
-            self._read.clear()
+
+    async def _shown(self, order: Order, expected: int) -> int:
+        """Count an order's effects by the witness alone."""
+        await self.effects(order, expected)
+        return self._read.pop(order.run)[1]
 
     def _in(self, moved: Counts) -> int:
         """Turn a change into effects.

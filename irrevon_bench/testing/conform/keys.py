@@ -29,8 +29,9 @@ async def replay(books: Books) -> Repeat:
     if again.says_try_later:  # a service may store its answer only after it has sent it
         await asyncio.sleep(0.3)
         again = await order.send(note="again")
-    effects = await _counted(books, order)
     same_id = first.id is not None and first.id == again.id
+    # Where only the count can say that the key was known, a late effect must not look like none.
+    effects = await _counted(books, order, may_be_more=again.ok and not (same_id or again.answer.is_replay))
     if effects > 1:
         also = ", though its answer named the first" if same_id else ""
         check = order.verdict(Grade.FAIL, f"The same key again left {effects} effects{also}.")
@@ -80,6 +81,11 @@ async def concurrent(books: Books, shared: str = "key") -> Graded:
         raise Unclear(f"none of {AT_ONCE} requests at once succeeded, and a later one got {last}")
     if (effects := await _counted(books, order)) > 1:
         return order.verdict(Grade.FAIL, f"{requests} left {effects} effects.")
+    if shared == "order" and (accepted := sum(reply.ok for reply in replies)) > 1:
+        raise Unclear(
+            f"{accepted} of {requests} were accepted, and no second effect showed; "
+            "give a --count of the effects themselves"
+        )
     if sum(reply.status not in (0, 429) for reply in replies) < 2:
         raise Unclear("the service throttled or dropped all but one of the requests, so none overlapped")
     others = sorted({reply.status for reply in replies if not reply.ok} - {0, 409, 429})
@@ -185,8 +191,8 @@ def stuck(order: Order, last: Received) -> str:
     return f"retries still got {last} after {order.subject.patience_s:g} s (--patience waits longer)"
 
 
-async def _counted(books: Books, order: Order, expected: int = 1) -> int:
-    if (effects := await books.effects(order, expected)) < 1:
+async def _counted(books: Books, order: Order, expected: int = 1, *, may_be_more: bool = False) -> int:
+    if (effects := await books.effects(order, expected, may_be_more=may_be_more)) < 1:
         raise Unclear("a request succeeded, and no effect of it could be seen")
     return effects
 

@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator
 from irrevon_bench.destinations.real.file import Lookup
 from irrevon_bench.drivers.real.calls import Found, read_records
 from irrevon_bench.drivers.wires.http.meaning import flattened
-from irrevon_bench.drivers.witnesses import LONGEST_LAG_S
 from irrevon_bench.model.calls import Counted
 from irrevon_bench.testing.conform.order import Order, Subject, Unclear
 from irrevon_bench.testing.conform.result import Grade, Graded
@@ -19,16 +18,18 @@ _POLL_S = 0.02
 _OF_PAGING = re.compile(r"next|cursor|more|offset|page|total|continu", re.IGNORECASE)
 
 
-async def lookup(subject: Subject, lags_ms: list[int], *, can_repeat: bool) -> AsyncIterator[Graded]:
+async def lookup(
+    subject: Subject, lags_ms: list[int], late_s: float, *, can_repeat: bool
+) -> AsyncIterator[Graded]:
     """`can_repeat` is whether the service takes one body many times, which fills a second page."""
     call, settle_ms = subject.file.lookup, subject.file.declares.settle_ms
     assert call
-    patience_s = max(LONGEST_LAG_S, (settle_ms or 0) / 1000)
+    patience_s = max(late_s, (settle_ms or 0) / 1000)
     for _ in range(_SAMPLES):
         await (order := Order(subject)).first()
         found, lag_s = await _awaited(order, call, 1, patience_s)
         if not found.records:
-            detail = f"No record that carries the token showed within {patience_s:g} s of its write."
+            detail = f"No record that carries the token showed within {patience_s:g} s of its write (--late)."
             yield order.verdict(Grade.FAIL, detail)
         lags_ms.append(round(1000 * lag_s))
         if settle_ms is not None and lags_ms[-1] > settle_ms:
@@ -36,7 +37,7 @@ async def lookup(subject: Subject, lags_ms: list[int], *, can_repeat: bool) -> A
             yield order.verdict(Grade.FAIL, detail)
         yield order.verdict(Grade.PASS, "Each record was found.")
     if can_repeat:
-        yield await _paging(Order(subject), call, 2 + 3 * max(lags_ms) / 1000)
+        yield await _paging(Order(subject), call, patience_s + 3 * max(lags_ms) / 1000)
     else:
         yield Graded(
             Grade.WARN, "Each record was found. No second page was tried, as no body can be repeated."
@@ -57,6 +58,9 @@ async def _paging(order: Order, call: Lookup, patience_s: float) -> Graded:
                     f"the lookup showed {shown} of {total} records, and has a field {hint!r:.40}; "
                     "say how to page with `next` in a destination file"
                 )
+            if shown == 1:
+                detail = f"The lookup showed one record for {total} effects, so it cannot show a duplicate."
+                return order.verdict(Grade.WARN, detail)
             return order.verdict(Grade.FAIL, f"The lookup showed only {shown} of {total} records.")
         if found.pages > 1:
             return order.verdict(Grade.PASS, f"So were {total} at once, on {found.pages} pages.")

@@ -108,9 +108,9 @@ def with_quoted_key(file: DestinationFile) -> DestinationFile | None:
 def measured(subject: Subject, found: Conformance, secrets: Secrets) -> DestinationFile:
     """The file to save. It declares only what was proved, and names a variable for each credential."""
     file, lags = subject.file, found.lags_ms
-    if subject.is_id_sound is False:
+    if subject.is_id_parent:
         file = file.model_copy(update={"create": file.create.model_copy(update={"id": None})})
-    id_field = subject.id_field if subject.is_id_sound is not None else None
+    id_field = subject.id_field if subject.is_id_proved else None
     changes: dict[str, object] = {
         "name": file.name or urlsplit(file.create.url).hostname or "",
         "declares": file.declares.model_copy(update={"tier": found.tier}),

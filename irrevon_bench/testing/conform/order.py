@@ -35,11 +35,20 @@ class Subject:
     patience_s: float  # for a key that is said to be in use
     id_field: str | None = None  # as `Answer.fields` names it; the file's expression comes first
     latency_s: float = 0.0
-    is_id_sound: bool | None = None  # two effects of one order were seen to get two ids, or one
+    is_id_parent: bool = False  # the file's id did not tell two requests for one order apart
+    is_id_proved: bool = False  # `id_field` told apart two effects of one order, which a witness showed
+
+    @property
+    def id_expression(self) -> str | None:
+        return None if self.is_id_parent else self.file.create.id
 
     @property
     def gives_ids(self) -> bool:
-        return bool(self.file.create.id or self.id_field)
+        return bool(self.id_expression or self.id_field)
+
+    @property
+    def has_key(self) -> bool:
+        return bool(self.file.create.key_header) or self.file.create.mentions("{key}")
 
 
 class Received(NamedTuple):
@@ -148,7 +157,7 @@ class Order:
     def _heard(self, number: int, response: Response) -> Received:
         subject, answer, made = self.subject, answer_in(response), None
         if answer.ok:
-            expression = subject.file.create.id
+            expression = subject.id_expression
             found = (
                 pick(expression, json_of(response))
                 if expression

@@ -10,9 +10,9 @@ from irrevon_bench.model.findings import BROKEN_PROMISE, DUPLICATE, Finding
 from irrevon_bench.testing.result import Result, TrialRecord
 
 _TIERS = {
-    "c1": "it honours keys",
-    "c2": "it ignores keys, and a record can be looked up",
-    "c3": "it ignores keys, and no lookup was shown to work",
+    "c1": "honours keys",
+    "c2": "ignores keys, and a record can be looked up",
+    "c3": "ignores keys, and no lookup was shown to work",
 }
 _BY_TIER = {
     "c1": "Make one key for each intent, and store it before you send. Retry with the same key and body.",
@@ -83,6 +83,10 @@ class Graded:
     trials: int = 0
     departures: list[str] = field(default_factory=list)  # from the IETF draft
 
+    @property
+    def shows_a_duplicate(self) -> bool:
+        return any(isinstance(each, Counted) and each.change.get("effects", 0) > 1 for each in self.history)
+
 
 @dataclass(frozen=True)
 class Conformance:
@@ -102,15 +106,25 @@ class Conformance:
     unproved: str | None = None  # why a service that seems to honour keys gets no tier
     natural_key: int | None = None  # the status with which it refuses a repeated order, whatever the key
     wants_quotes: bool = False  # around its key
+    scope: str = ""  # what was watched, and what was assumed
 
     @property
     def tier(self) -> str | None:
         lookup = self.checks["lookup"].result
-        if self.honours_keys:
+        if self.honours_keys and not self.checks["replay"].shows_a_duplicate:
             return None if self.unproved else "c1"
         if self.honours_keys is None or self.doubt or lookup is Grade.CANNOT_TELL:
             return None
         return "c2" if lookup in (Grade.PASS, Grade.WARN) else "c3"
+
+    @property
+    def why_not_saved(self) -> str | None:
+        """Say why no file may declare the tier. Arms that are told of keys rely on them."""
+        if self.tier is None or self.doubt:
+            return "no tier was proved"
+        if self.tier == "c1" and (self.broken or self.checks["replay"].result is Grade.CANNOT_TELL):
+            return "its keys were not proved to work"
+        return None
 
     @property
     def falls_short(self) -> bool:
@@ -120,7 +134,7 @@ class Conformance:
     def broken(self) -> list[str]:
         """The failed checks that count against it. A service is held only to what it promises."""
         promised: tuple[str, ...] = CHECKS if self.honours_keys else ()
-        if self.falls_short:
+        if self.falls_short and not promised:
             promised = ("replay",) if self.expected == "c1" else ("lookup",)
         promised += ("concurrent",) if self.natural_key else ()
         return [name for name in promised if self.checks[name].result is Grade.FAIL]
@@ -132,9 +146,7 @@ class Conformance:
         }
         facts["natural_key"] = self.natural_key is not None
         facts |= {"checks": self._checks(), "departures": departures, "advice": advice, "writes": self.writes}
-        source = (
-            "inferred from the replies; give --count or --lookup" if self.truth == "wire" else "read back"
-        )
+        source = "inferred from the replies" if self.truth == "wire" else "read back"
         return Result(
             "conform",
             "Does this service keep what it promises?",
@@ -147,13 +159,13 @@ class Conformance:
             conclusion=self._conclusion(),
             after={"It departs from the IETF Idempotency-Key draft": departures, "To be safe on it": advice},
             notes=self._limits(),
+            scope=self.scope,
             facts=facts,
         )
 
     def _record(self, name: str) -> TrialRecord:
         check, is_broken = self.checks[name], name in self.broken
-        counts = (event.change.get("effects", 0) for event in check.history if isinstance(event, Counted))
-        kind = DUPLICATE if max(counts, default=0) > 1 and name != "distinct" else BROKEN_PROMISE
+        kind = DUPLICATE if check.shows_a_duplicate and name != "distinct" else BROKEN_PROMISE
         cure = _UNIQUE_INDEX if self.natural_key and name == "concurrent" else _ADVICE[name][0]
         return TrialRecord(
             name,
@@ -174,12 +186,12 @@ class Conformance:
         return TrialRecord("tier", ("conform", "tier"), self.command, findings=findings, doubt=doubt)
 
     def _conclusion(self) -> str:
-        tier = f"The service is {self.tier.upper()}: {_TIERS[self.tier]}." if self.tier else ""
+        tier = f"The service {_TIERS[self.tier]} ({self.tier.upper()})." if self.tier else ""
         tier += f" Its orders are unique: a repeat gets a {self.natural_key}." if self.natural_key else ""
         graded = {grade: [n for n, check in self.checks.items() if check.result is grade] for grade in Grade}
         if self.falls_short and self.idempotent_hint:
             return "FAILED: the tool's idempotentHint is true, and a repeat has a second effect."
-        if self.falls_short:
+        if self.falls_short and not self.honours_keys:
             return f"FAILED: {self.expected} was claimed. {tier}"
         if self.broken:
             promise = "refuses a repeated order" if self.natural_key else "recognises keys"

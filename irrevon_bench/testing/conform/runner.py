@@ -112,7 +112,17 @@ class _Checks:
             unproved,
             self._natural_key,
             not self._tool and self._subject.file is not file,
+            self._scope(),
         )
+
+    def _scope(self) -> str:
+        if (witness := self._books.witness) is None:
+            return "Only the replies were watched. A witness would be a --count, or a --lookup of effects."
+        watched = "--count" if self._options.count else "the service's records"
+        scope = f"Watched: {watched}. Assumed: an effect shows within {witness.patience_s:.3g} s (--late)."
+        if self._books.shows_duplicates:
+            return scope
+        return f"{scope} No second effect of one order could be made, to prove that it would show."
 
     async def _learn(self) -> None:
         subject, file = self._subject, self._subject.file
@@ -131,23 +141,19 @@ class _Checks:
 
     async def _check_all(self) -> None:
         file, books = self._subject.file, self._books
-        await self._check_repeats()
-        if books.witness and books.witness.has_drifted:  # no trial that passed can be trusted
-            books.is_alone, books.witness.has_drifted = True, False
-            await self._check_repeats()
-            if books.witness.has_drifted:
-                raise Unclear(
-                    "the count moves with no request of ours; count only what belongs to $IRREVON_RUN"
-                )
-        can_repeat = self._checks["distinct"].result is Grade.PASS
-        if file.lookup:
-            await self._check("lookup", lambda: lookup(self._subject, self._lags_ms, can_repeat=can_repeat))
+        await self._settled(self._check_repeats)
         if self._honours_keys and self._service and self._tool and self._tool.has_session:
             self._checks["crash"] = Graded(
                 Grade.NOT_TRIED, "The server's session would not outlive a restart."
             )
         elif self._honours_keys and (service := self._service):
-            await self._check("crash", lambda: keys.crash(books, service))
+            await self._settled(lambda: self._check("crash", lambda: keys.crash(books, service)))
+        can_repeat = self._checks["distinct"].result is Grade.PASS
+        if file.lookup:  # last, as its many writes would move a shared count
+            late_s = books.witness.patience_s if books.witness else self._options.late_s
+            await self._check(
+                "lookup", lambda: lookup(self._subject, self._lags_ms, late_s, can_repeat=can_repeat)
+            )
         why = (
             "The service ignores keys." if self._honours_keys is False else "It needs `replay` to be decided."
         )
@@ -157,8 +163,31 @@ class _Checks:
         for name in CHECKS:
             self._checks.setdefault(name, Graded(Grade.NOT_TRIED, needs.get(name, why)))
 
+    async def _settled(self, checks: Callable[[], Awaitable[None]]) -> None:
+        """Play checks, and then wait for their late effects.
+
+        A shared count does not say whose a late effect is, so the checks are then played again, one
+        order at a time.
+        """
+        books = self._books
+        while True:
+            await checks()
+            for order in await books.late():
+                self._blame_late(
+                    order.verdict(Grade.FAIL, "A further effect showed after the count had settled.")
+                )
+            if not (books.witness and books.witness.has_drifted):
+                return
+            if books.is_alone:
+                self._honours_keys = self._natural_key = None
+                raise Unclear(
+                    "the count moves with no request of ours; count only what belongs to $IRREVON_RUN"
+                )
+            books.is_alone, books.witness.has_drifted = True, False
+
     async def _check_repeats(self) -> None:
         books = self._books
+        self._checks.clear()
         await self._classify()
         if self._honours_keys is False and await self._takes_a_quoted_key():
             await self._classify()
@@ -167,10 +196,6 @@ class _Checks:
         elif self._natural_key:
             await self._check(
                 "concurrent", lambda: _each(keys.concurrent(books, "order") for _ in range(REPEATS))
-            )
-        for order in await books.late():
-            self._blame_late(
-                order.verdict(Grade.FAIL, "A further effect showed after the count had settled.")
             )
 
     async def _takes_a_quoted_key(self) -> bool:
@@ -186,6 +211,7 @@ class _Checks:
 
     async def _check_hint(self) -> None:
         """A tool with no key can only promise that the same arguments again do nothing more."""
+        self._books.is_alone = True
         repeats = [await keys.replay(self._books) for _ in range(REPEATS)]
         worst = max(repeats, key=lambda each: each.effects)
         self._honours_keys = worst.effects == 1
@@ -200,6 +226,7 @@ class _Checks:
     async def _classify(self) -> None:
         """A service that turns down a repeat and a new key alike has a natural key, and ignores ours."""
         seen: dict[str, list[keys.Repeat]] = {}
+        self._honours_keys = self._natural_key = None
 
         async def trials(name: str, play: Callable[[Books], Awaitable[keys.Repeat]]) -> AsyncIterator[Graded]:
             seen[name] = []
