@@ -101,7 +101,7 @@ def probe(
     dry_run: Annotated[bool, Option("--dry-run", help="Stop after the two fault-free runs.")] = False,
     config: Annotated[
         Path | None,
-        Option(metavar="FILE", help="ProbeOptions as TOML.  [default: tool.irrevon in pyproject.toml]"),
+        Option(metavar="FILE", help="Options as TOML.  [default: tool.irrevon in pyproject.toml]"),
     ] = None,
     out: Out = None,
     junit: Junit = None,
