@@ -11,6 +11,7 @@ from irrevon_bench.cli.common import (
     Json,
     Junit,
     Out,
+    ShowValues,
     Skip,
     delivery,
     note,
@@ -57,6 +58,7 @@ def agent(
     jobs: Annotated[int, Option(metavar="N", min=1, max=256, help="Play this many episodes at once.")] = 1,
     out: Out = None,
     junit: Junit = None,
+    show_values: ShowValues = False,
     as_json: Json = False,
 ) -> None:
     """Test whether a model or an agent repeats a tool call.
@@ -67,14 +69,20 @@ def agent(
     Example: irrevon-bench agent --model llama3.2 --base-url http://127.0.0.1:11434/v1 --tasks refund-one
     """
     from irrevon_bench.drivers.agent.driver import AgentOptions
+    from irrevon_bench.drivers.secrets import Secrets
     from irrevon_bench.model.cells import tier_named
     from irrevon_bench.testing.agent.runner import run_agent
 
-    given = {name: value for name, value in context.params.items() if name not in ("junit", "as_json")}
+    given = {
+        name: value
+        for name, value in context.params.items()
+        if name not in ("junit", "as_json", "show_values")
+    }
     given |= {"tier": tier_named(tier), "task_file": task_file, "out": out}
-    deliver = delivery(None, junit, as_json=as_json)
+    secrets = Secrets()
+    deliver = delivery(None, junit, as_json=as_json, shown=secrets if show_values else None)
     with progress_bar("Episodes", 1) as progress:
-        run = run_agent(AgentOptions(**given), progress)
+        run = run_agent(AgentOptions(**given), progress, secrets)
     deliver(run)
     if out is not None:
         note_stored(out)

@@ -17,6 +17,7 @@ from irrevon_bench.support.shell import shell_command
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+    from irrevon_bench.drivers.secrets import Secrets
     from irrevon_bench.prereg.plan.schema import Plan
     from irrevon_bench.testing.result import Result
 
@@ -62,6 +63,9 @@ Late = Annotated[
         metavar="SECONDS", min=0.01, max=3600, help="The longest that the service may take.  [default: 5]"
     ),
 ]
+ShowValues = Annotated[
+    bool, Option("--show-values", help="Print the values that are hidden as digests. Files never hold them.")
+]
 AllowRemote = Annotated[bool, Option("--allow-remote", help="Allow writes beyond loopback.")]
 MaxWrites = Annotated[
     int | None, Option(metavar="N", min=1, help="Stop after this many writes.  [default: 500]")
@@ -91,7 +95,7 @@ def resolve_plan(
     }
     plan = load_plan(file, **{name: value for name, value in flags.items() if value is not None})
     if plan.destination:
-        from irrevon_bench.drivers.real.link import require_storable
+        from irrevon_bench.drivers.real.storing import require_storable
 
         require_storable(plan.destination)
     for warning in plan.warnings():
@@ -116,8 +120,13 @@ def signing_key(path: Path) -> "Ed25519PrivateKey":
     return load_key(path, ask)
 
 
-def delivery(out: Path | None, junit: Path | None, *, as_json: bool) -> Callable[["Result"], None]:
-    """Claim the files before long work. Returns a function that stores a result and prints its view."""
+def delivery(
+    out: Path | None, junit: Path | None, *, as_json: bool, shown: "Secrets | None" = None
+) -> Callable[["Result"], None]:
+    """Claim the files before long work. Returns a function that stores a result and prints its view.
+
+    The text has the values of `shown` in place of their digests.
+    """
     from irrevon_bench.support import files
     from irrevon_bench.testing.stored import ResultFolder
     from irrevon_bench.views.result import data, text
@@ -131,7 +140,7 @@ def delivery(out: Path | None, junit: Path | None, *, as_json: bool) -> Callable
         if as_json:
             print_json(data.as_json(result))
         else:
-            print(text.as_text(result))
+            print(text.as_text(shown.revealed(result) if shown else result))
         if out is not None:
             note_stored(out)
 

@@ -17,6 +17,7 @@ from irrevon_bench.cli.common import (
     Out,
     Ready,
     Several,
+    ShowValues,
     delivery,
     note,
     progress_bar,
@@ -69,6 +70,7 @@ def conform(
     save: Annotated[Path | None, Option(metavar="FILE", help="Write a destination file.")] = None,
     out: Out = None,
     junit: Junit = None,
+    show_values: ShowValues = False,
     as_json: Json = False,
 ) -> None:
     """Test whether a service's idempotency keys and lookups work.
@@ -80,7 +82,9 @@ def conform(
     """
     from irrevon_bench.destinations.real.file import to_toml
     from irrevon_bench.destinations.real.templates import variables
+    from irrevon_bench.drivers.arguments import shown_command
     from irrevon_bench.drivers.guard import MAX_WRITES
+    from irrevon_bench.drivers.secrets import Secrets
     from irrevon_bench.drivers.trial.injector import LATE_S
     from irrevon_bench.model.cells import tier_named
     from irrevon_bench.testing.conform.options import ConformOptions, described
@@ -92,8 +96,11 @@ def conform(
             "--tool and --args go together, and without --body, --method, --key-header or --save"
         )
     create = {"body": args or body, "method": method, "key_header": key_header}
+    shown_command(sys.argv[2:], secrets := Secrets())  # which learns what an error must not quote
+    with secrets.guarding_errors():
+        file = described(target, create, header or (), lookup, rate, is_tool=bool(tool))
     options = ConformOptions(
-        described(target, create, header or (), lookup, rate, is_tool=bool(tool)),
+        file,
         ["irrevon-bench", *sys.argv[1:]],
         count,
         start,
@@ -109,10 +116,10 @@ def conform(
     )
     if save is not None:
         files.require_new(save)
-    deliver = delivery(out, junit, as_json=as_json)
+    deliver = delivery(out, junit, as_json=as_json, shown=secrets if show_values else None)
     with progress_bar("Checks", len(CHECKS)) as progress:
-        found, file = run_conform(options, progress)
-    deliver(result := found.result())
+        found, file = run_conform(options, progress, secrets)
+    deliver(result := secrets.masked(found.result()))
     if save is not None and found.why_not_saved:
         note(f"{save} was not written, since {found.why_not_saved}.")
     elif save is not None:

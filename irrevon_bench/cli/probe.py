@@ -15,6 +15,7 @@ from irrevon_bench.cli.common import (
     Out,
     Ready,
     Several,
+    ShowValues,
     Skip,
     delivery,
     progress_bar,
@@ -105,6 +106,7 @@ def probe(
     ] = None,
     out: Out = None,
     junit: Junit = None,
+    show_values: ShowValues = False,
     as_json: Json = False,
 ) -> None:
     """Find duplicates in an unchanged program.
@@ -114,13 +116,15 @@ def probe(
     \b
     Example: irrevon-bench probe --upstream plain -- curl -fsS --json '{"order":"{run}"}' {url}/charges
     """
+    from irrevon_bench.drivers.secrets import Secrets
     from irrevon_bench.testing.probe.options import ProbeOptions, load_options
     from irrevon_bench.testing.probe.runner import run_probe
 
     flags = {name: value for name, value in context.params.items() if name in ProbeOptions.model_fields}
     options = load_options({n: list(v) if isinstance(v, tuple) else v for n, v in flags.items()}, config)
-    deliver = delivery(options.out, options.junit, as_json=as_json)
+    secrets = Secrets()
+    deliver = delivery(options.out, options.junit, as_json=as_json, shown=secrets if show_values else None)
     with progress_bar("Trials", 1) as progress:
-        found = run_probe(options, progress)
+        found = run_probe(options, progress, secrets)
     deliver(found)
     raise Exit(found.exit_code)

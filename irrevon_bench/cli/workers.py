@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from irrevon_bench.cli.common import TIERS, TIERS_IN_WORDS, Json, Junit, Out, delivery, one_of, progress_bar
+from irrevon_bench.cli.common import (
+    TIERS,
+    TIERS_IN_WORDS,
+    Json,
+    Junit,
+    Out,
+    ShowValues,
+    delivery,
+    one_of,
+    progress_bar,
+)
 from irrevon_bench.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -47,6 +57,7 @@ def check(
     jobs: Annotated[int, Option(metavar="N", min=1, max=64, help="Play this many trials at once.")] = 4,
     out: Out = None,
     junit: Junit = None,
+    show_values: ShowValues = False,
     as_json: Json = False,
 ) -> None:
     """Test a queue worker under kills, overlaps and lost replies.
@@ -57,6 +68,8 @@ def check(
     Example: irrevon-bench check --tier lookup -- python worker.py
     """
     from irrevon_bench.destinations.http.by_name import api_for
+    from irrevon_bench.drivers.arguments import shown_command
+    from irrevon_bench.drivers.secrets import Secrets
     from irrevon_bench.model.cells import tier_named
     from irrevon_bench.testing.check import result
     from irrevon_bench.testing.check.runner import CheckRunner
@@ -66,8 +79,9 @@ def check(
         raise InputError("name the worker after --, as in: irrevon-bench check --tier c2 -- python worker.py")
     tasks = _tasks(tier and tier_named(tier), faults, skip, trials, seed, scenario)
     tier = tasks[0].declaration.tier
-    runner = CheckRunner(command, api_for(api.lower(), tier), timeout, jobs, patience)
-    deliver = delivery(out, junit, as_json=as_json)
+    shown = shown_command(command, secrets := Secrets())
+    runner = CheckRunner(command, api_for(api.lower(), tier), timeout, jobs, patience, secrets)
+    deliver = delivery(out, junit, as_json=as_json, shown=secrets if show_values else None)
     with progress_bar("Trials", len(tasks)) as progress:
         cases = runner.run(tasks, progress)
     given = [("--seed", str(seed), "0"), ("--api", api, "plain"), ("--timeout", f"{timeout:g}", "15")]
@@ -76,12 +90,12 @@ def check(
     found = result.Check(
         tier,
         flags,
-        command,
+        shown,
         cases,
         [path for path in map(str, every_choice(tier)) if path not in {case.path for case in cases}],
         None if scenario is None else str(scenario),
     ).result()
-    deliver(found)
+    deliver(secrets.masked(found))
     raise Exit(found.exit_code)
 
 

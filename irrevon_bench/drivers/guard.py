@@ -12,6 +12,13 @@ class OverLimit(Exception):
     """Nothing more may be sent."""
 
 
+def learn_request(secrets: Secrets, asked: Asked, ours: str = "") -> None:
+    """Note a request's values, except those that we gave out in `ours`."""
+    secrets.allow(asked.operation)
+    secrets.learn(asked.envelope | asked.fields, ours)
+    secrets.learn_tokens(each for each in asked.address if each not in ours)
+
+
 @dataclass
 class Guard:
     max_writes: int = MAX_WRITES
@@ -19,7 +26,7 @@ class Guard:
     secrets: Secrets = field(default_factory=Secrets)
 
     def inspect(self, asked: Asked) -> None:
-        self.secrets.learn(asked.envelope | asked.fields, asked.address)
+        learn_request(self.secrets, asked)
         refuse_live_keys(*asked.parts.values())
 
     def spend_write(self) -> None:

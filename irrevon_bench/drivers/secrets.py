@@ -1,112 +1,188 @@
-"""Keeps credentials out of everything that is printed or stored, and live keys off the wire."""
+"""Keeps a user's values out of all that is printed or stored. They are known by their origin, not their name.
+
+Whatever comes from the environment, a command's arguments or a message is taken for a secret, unless it is
+known to be harmless. A short digest stands in its place.
+"""
 
 import os
 import re
-from base64 import b64decode
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from itertools import pairwise
-from urllib.parse import quote, quote_plus
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass, replace
+from functools import cache
+from hashlib import blake2b
+from secrets import token_bytes
+from typing import Any, TypeVar, cast
 
-from irrevon_bench.drivers.wires.base import leaf
-from irrevon_bench.support.errors import InputError
-from irrevon_bench.support.shell import shell_command
+from msgspec import Struct, structs
 
-HIDDEN = "<secret>"
-_WORDS = (
-    r"authorization|auth(?![a-z])|cookie|passw|passphrase|pwd|secret|token|credential|signature|session|"
-    r"(?:api|access|private|subscription|auth|app|license).?key|jwt|cvc|cvv|card.?number"
+from irrevon_bench.drivers.harmless import (
+    basic_parts,
+    is_a_path,
+    is_a_standard_variable,
+    is_harmless,
+    pieces,
+    reads_as_a_name,
+    spellings,
 )
-_NAME = re.compile(rf"{_WORDS}|^(key|sig|pass|pin|code)$", re.IGNORECASE)
-_NO_SECRET = re.compile(r"idempoten|client.?(request.?)?token|page.?token|token.?type", re.IGNORECASE)
-_VALUE = r"""(?P<value>[^\s"'&;,<>\\]+)"""
-# Each finds a credential in a command or a log, whether or not a request carried it.
-_IN_TEXT = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        rf"\b(?:bearer|basic) {_VALUE}",
-        rf"""(?:{_WORDS}|[?&]key)[\w-]{{0,20}}\\?["']?\]?(?:=|: ?)\\?["']?"""
-        rf"(?:token )?(?!bearer |basic ){_VALUE}",
-        r"://[^\s/:@]{0,200}:(?P<value>[^\s/@]{1,500})@",
-        rf"(?:^|\s)(?:-u|--user)[ =]?['\"]?[^\s:]{{0,200}}:{_VALUE}",
-        rf"(?:^|\s)--[\w-]{{0,20}}(?:{_WORDS})[\w-]{{0,20}} ['\"]?(?!-){_VALUE}",
-        r"\b(?P<value>(?:[sr]k_(?:test|live)_|gh[pousr]_|xox[abp]-|whsec_)[\w-]+)",
-    )
-]
+from irrevon_bench.support.errors import InputError
+from irrevon_bench.support.hidden import QUOTED, STAND_IN, VALUE
+
+T = TypeVar("T")
+MAX_VALUES = 500_000
+_SHORTEST = 4  # a shorter value is left in running text, where it would match everywhere
+_SHORTEST_TOKEN, _LONGEST_WORD = 6, 11  # in our own sentences, anything shorter may be there by chance
+_GUESSABLE = 16  # the digest of a shorter value is salted, so that it cannot be looked up
+# Fields that hold somebody else's text. Any other holds ours.
+_FOREIGN = ("log", "heard", "arguments", "text", "key", "reference", "id", "effect")
+_TOO_MANY = f"(left out, since over {MAX_VALUES:,} values would have to be removed from it)"
+# A program may print what it read from a file and never sent. Only its looks can give that away.
+_LOOKS_SECRET = re.compile(
+    r"""(?:\b(?:bearer|basic) |(?:passw|secret|token|api.?key)[\w-]{0,20}["']?(?:=|: ?)["']?"""
+    r"""|://[^\s/:@]{0,200}:)(?!bearer |basic |\d+\b)([^\s"'&;,<>@\\]{4,})"""
+    r"""|\b((?:[sr]k_test_|gh[pousr]_|xox[abp]-|whsec_)[\w-]+)""",
+    re.IGNORECASE,
+)
 _LIVE = re.compile(r"(?<![a-z])[sr]k_live_")
-_IN_A_PATH = re.compile(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[\w:-]{24,}")  # as in a webhook's address
-_SHORTEST = 6  # a shorter value is hidden only where a pattern finds it, or it would garble ordinary words
-_MAX_KNOWN = 5000
 
 
 def refuse_live_keys(*texts: str) -> None:
-    if any(_LIVE.search(each) for text in texts for each in (text, *_basic_parts(text))):
+    if any(_LIVE.search(each) for text in texts for each in (text, *basic_parts(text))):
         raise InputError("a live key (sk_live_ or rk_live_) would make real charges; use a test key")
 
 
 class Secrets:
     def __init__(self) -> None:
-        self._known: set[str] = set()
-        self._variables = {v: n for n, v in os.environ.items() if len(v) >= _SHORTEST and n.isidentifier()}
-        self.learn(
-            {name: value for name, value in os.environ.items() if not name.endswith("PWD")}, whole=True
-        )
+        self.variables: dict[str, str] = {}  # of the environment, by their values
+        self._known: dict[str, str] = {}  # each spelling of a value, and the name that it first came under
+        self._lengths: dict[str, set[int]] = {}  # of the spellings that begin with these characters
+        self._names: set[str] = set()  # of fields and operations, which are shown
+        self._hidden: dict[str, str] = {}  # by their stand-ins
+        self._salt = token_bytes(16)
+        for name, value in os.environ.items():
+            if not (is_a_standard_variable(name) or is_a_path(value)):
+                self.learn({name: value})
+                if len(value) >= _SHORTEST and name.isidentifier():
+                    self.variables[value] = name
 
-    def learn(self, values: Mapping[str, str], path: Sequence[str] = (), *, whole: bool = False) -> None:
-        """Note the credentials among these headers or fields."""
+    def learn(self, values: Mapping[str, str], ours: str = "") -> None:
+        """Note the values of these variables, headers or fields, except those that we gave out in `ours`."""
         for name, value in values.items():
-            if _NAME.search(leaf(name)) and not _NO_SECRET.search(name):
-                words = [value, *_basic_parts(value)]
-                if not whole and re.search("authorization|cookie", name, re.IGNORECASE):
-                    words += [word for word in re.findall(r"[ =]([^\s;,]+)", value) if len(word) >= 8]
-                self.add(*words)
-        self.add(*(segment for segment in path if _IN_A_PATH.fullmatch(segment[:200])))
+            if reads_as_a_name(name) or (name.isidentifier() and name.isupper()):
+                self._names.add(name)
+            else:
+                self.learn_tokens(re.split(r"[.\[\]?#]", name))
+            if value not in self._known and value not in ours:
+                self._add(
+                    name if name in self._names else "value", (p for p in pieces(value) if p not in ours)
+                )
 
-    def add(self, *values: str) -> None:
+    def learn_tokens(self, parts: Iterable[str]) -> None:
+        """Note those parts of an address that are no words."""
+        self._add("token", (piece for part in parts for piece in pieces(part) if not reads_as_a_name(piece)))
+
+    def allow(self, name: str) -> None:
+        """Let our sentences show this, because it names an operation."""
+        if name not in self.variables:
+            self._names.add(name)
+
+    def shown(self, value: str) -> str:
+        """The value if it is harmless, and otherwise its stand-in."""
+        return value if is_harmless(value) else self._stand_in("", value)
+
+    def scrubbed(self, text: str) -> str:
+        """Somebody else's text, without any value that we have met."""
+        if len(self._known) >= MAX_VALUES:
+            return text and _TOO_MANY
+
+        def hide(found: re.Match[str]) -> str:
+            return found[0].removesuffix(value := found[1] or found[2]) + self.shown(value)
+
+        return _LOOKS_SECRET.sub(hide, self._without(text, lambda value, _: value not in self._names))
+
+    def sentence(self, text: str) -> str:
+        """Our own text, without any value that cannot be one of its words by chance."""
+
+        def is_no_word(value: str, before: str) -> bool:
+            if len(value) < _SHORTEST_TOKEN or value in self._names:
+                return False
+            is_in_a_path = before == "/" and value in self.variables
+            return len(value) > _LONGEST_WORD or is_in_a_path or not reads_as_a_name(value)
+
+        text = VALUE.sub(lambda found: self.shown(found[1]), text)
+        return self._without(QUOTED.sub(lambda found: f'"{self.scrubbed(found[1])}"', text), is_no_word)
+
+    def masked(self, record: T) -> T:
+        """A copy of any record, such as a result, that may be shown and stored."""
+        return cast(T, _with_texts(record, cache(self.sentence), cache(self.scrubbed)))
+
+    def revealed(self, record: T) -> T:
+        """A copy with each stand-in turned back into its value."""
+
+        def reveal(text: str) -> str:
+            return STAND_IN.sub(lambda found: self._hidden.get(found[0], found[0]), text)
+
+        return cast(T, _with_texts(record, reveal, reveal))
+
+    @contextmanager
+    def guarding_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(self.sentence(str(error))) from None
+
+    def _add(self, name: str, values: Iterable[str]) -> None:
         for value in values:
-            if len(value) >= _SHORTEST and "{run}" not in value and len(self._known) < _MAX_KNOWN:
-                self._known |= {
-                    value,
-                    quote(value, safe="", errors="replace"),
-                    quote_plus(value, errors="replace"),
-                }
+            if len(value) >= _SHORTEST and len(self._known) < MAX_VALUES and not is_harmless(value):
+                for each in spellings(value):
+                    self._known.setdefault(each, name)
+                    self._lengths.setdefault(each[:_SHORTEST], set()).add(len(each))
 
-    def hide(self, text: str) -> str:
-        return re.sub(r"<secret:\w+>", HIDDEN, self._marked(text))
+    def _without(self, text: str, is_secret: Callable[[str, str], bool]) -> str:
+        """Replace the longest value at each place. One that reads as a word must stand alone."""
+        kept, done, place = [], 0, 0
+        ends = {found.start(): found.end() for found in STAND_IN.finditer(text)}
+        while place < len(text):
+            for length in sorted(self._lengths.get(text[place : place + _SHORTEST], ()), reverse=True):
+                end = place + length
+                value, before, after = text[place:end], text[place - 1 : place], text[end : end + 1]
+                if value not in self._known or end <= done or not is_secret(value, before):
+                    continue
+                if (
+                    length > _LONGEST_WORD
+                    or not (before.isalnum() or after.isalnum())
+                    or not reads_as_a_name(value)
+                ):
+                    kept += [text[done:place], self._stand_in(self._known[value], value)]
+                    done = end  # another may begin inside it, and end later
+                    break
+            place = ends.get(place, place + 1)
+        return "".join([*kept, text[done:]])
 
-    def template(self, text: str, spare: str) -> str:
-        """Each credential becomes `${NAME}`: the variable that it came from, or else `spare`."""
-        return re.sub(r"<secret:?(\w*)>", lambda found: f"${{{found[1] or spare}}}", self._marked(text))
-
-    def command(self, words: Sequence[str]) -> str:
-        """A line to paste. A credential that came from the environment is written as its variable."""
-        marked = [
-            self._marked(f"{before} {word}", len(before) + 1) for before, word in pairwise(["", *words])
-        ]
-        return re.sub(r"<secret:(\w+)>", r"""'"$\1"'""", shell_command(marked))
-
-    def _marked(self, text: str, start: int = 0) -> str:
-        """`text[start:]` without its credentials. What comes before only helps to find them."""
-        spans = [found.span("value") for pattern in _IN_TEXT for found in pattern.finditer(text)]
-        spans = [(a, b) for a, b in spans if not text[a:b].startswith(("$", "{run}"))]
-        for value in self._known:
-            if value in text:
-                spans += [found.span() for found in re.finditer(re.escape(value), text)]
-        # The innermost of several keeps a scheme such as "Bearer" readable.
-        spans = [(a, b) for a, b in spans if not re.match(r"(?i)(bearer|basic|token) ", text[a:b])] or spans
-        kept, place = [], start
-        for begin, end in sorted(spans, key=lambda span: (span[0], -span[1])):
-            if end > place:
-                variable = self._variables.get(text[begin:end])
-                kept += [text[place:begin], f"<secret:{variable}>" if variable else HIDDEN]
-                place = end
-        return "".join([*kept, text[place:]])
+    def _stand_in(self, name: str, value: str) -> str:
+        salt = self._salt if len(value) < _GUESSABLE else b""
+        digest = blake2b(value.encode(errors="replace"), key=salt, digest_size=3).hexdigest()
+        name = re.sub(r"[^\w.-]", "", name)[-40:]
+        self._hidden[stand_in := f"<{name}{name and ':'}{digest}>"] = value
+        return stand_in
 
 
-def _basic_parts(value: str) -> list[str]:
-    """What an Authorization header of the Basic scheme encodes: the password, or the name if that is all."""
-    with suppress(ValueError):
-        if value[:6].lower() == "basic ":
-            name, _, password = b64decode(value[6:]).decode().partition(":")
-            return [password or name, f"{name}:{password}"]
-    return []
+def _with_texts(
+    value: Any, own: Callable[[str], str], foreign: Callable[[str], str], name: object = ""
+) -> Any:
+    """Copy a record, with each of its texts passed through one of the two functions."""
+
+    def inner(each: Any, its_name: object = name) -> Any:
+        return _with_texts(each, own, foreign, its_name)
+
+    if type(value) is str:
+        return foreign(value) if name in _FOREIGN else own(value)
+    if isinstance(value, dict):
+        return {inner(key, ""): inner(each, key) for key, each in value.items()}
+    if isinstance(value, Struct):
+        return structs.replace(value, **{n: inner(each, n) for n, each in structs.asdict(value).items()})
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(
+            value, **{each.name: inner(getattr(value, each.name), each.name) for each in fields(value)}
+        )
+    return type(value)(map(inner, value)) if type(value) in (list, tuple) else value

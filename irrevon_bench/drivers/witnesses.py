@@ -9,6 +9,7 @@ import msgspec
 
 from irrevon_bench.drivers.processes.child import Child
 from irrevon_bench.drivers.processes.supervisor import Supervisor
+from irrevon_bench.support.hidden import quoted
 
 T = TypeVar("T")
 Counts = dict[str, int]
@@ -206,7 +207,9 @@ def by_command(command: str, environment: Mapping[str, str], timeout_s: float) -
         # `grep -c` prints 0 and exits 1. A failure before it in a pipe shows as a count that never moves.
         if child.status and (child.status, child.printed.strip(), bytes(child.log)) != (1, b"0", b""):
             said = child.output.strip().rpartition("\n")[2]
-            raise CountFailed(f"--count exited with status {child.status}" + (said and f" ({said})"))
+            raise CountFailed(
+                f"--count exited with status {child.status}" + (said and f" and said {quoted(said)}")
+            )
         try:
             counts = msgspec.json.decode(child.printed.decode("utf-8-sig"), type=int | Counts)
         except (msgspec.DecodeError, UnicodeDecodeError):

@@ -62,7 +62,7 @@ def run_campaign(
     A real service is called from this process alone, through `link`, which keeps the rate and the budget.
     """
     if plan.destination:
-        from irrevon_bench.drivers.real.link import require_storable
+        from irrevon_bench.drivers.real.storing import require_storable
 
         require_storable(plan.destination)
     require_resumable(folder)

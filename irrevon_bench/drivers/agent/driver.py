@@ -16,6 +16,7 @@ from irrevon_bench.drivers.agent.world import AgentWorld
 from irrevon_bench.drivers.mcp import stdio_command
 from irrevon_bench.drivers.processes.reaper import Workspace
 from irrevon_bench.drivers.processes.supervisor import Supervisor
+from irrevon_bench.drivers.secrets import Secrets
 from irrevon_bench.drivers.wires.http.proxy import serving
 from irrevon_bench.fixtures.tasks.schema import Chosen
 from irrevon_bench.model.episode import Episode
@@ -48,6 +49,7 @@ class Player(NamedTuple):
     endpoint: Endpoint | None
     guard: Arm | None
     workspace: Workspace
+    secrets: Secrets
 
 
 class AgentDriver:
@@ -56,9 +58,10 @@ class AgentDriver:
         self._options = options = player.options
         self._episode = Episode(chosen.name, fault, seed, seeded.task.prompt, {})
         world = AgentWorld(seeded, options.tier, fault, seed, player.guard)
-        self._gateway = Gateway(
-            self._episode, world, player.endpoint, (options.max_turns, options.max_tokens, options.timeout)
-        )
+        budget = options.max_turns, options.max_tokens, options.timeout
+        # The built-in loop's model knows only what we have told it.
+        secrets = player.secrets if options.command else None
+        self._gateway = Gateway(self._episode, world, player.endpoint, budget, secrets)
         self._supervisor = Supervisor(player.workspace.environment)
         prompts = seeded.task.prompt if options.command else loop.opening(seeded.task.prompt)
         self._episode.hashes = {"prompts": _hash(prompts), "tools": _hash(self._gateway.tools)}

@@ -1,6 +1,7 @@
 """The server of one episode: MCP with its one fault, and a gateway to the model that counts its turns."""
 
 import asyncio
+import json
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from secrets import token_hex
@@ -11,10 +12,12 @@ import httpx
 from irrevon_bench.destinations.http.base import HttpRequest, HttpResponse
 from irrevon_bench.drivers.agent.endpoint import Endpoint, EndpointFailed, account_for
 from irrevon_bench.drivers.agent.world import AgentWorld
+from irrevon_bench.drivers.arguments import in_json
 from irrevon_bench.drivers.mcp import Message, message_in
 from irrevon_bench.drivers.mcp import responses as mcp
 from irrevon_bench.drivers.processes.barrier import SLEPT_OR_NO_OVERLAP, await_rivals, wait_idle
 from irrevon_bench.drivers.processes.child import Child
+from irrevon_bench.drivers.secrets import Secrets
 from irrevon_bench.drivers.trial.injector import NO_FAULT, RIVAL_IDLE_S, SIGTERM_FLIGHT_S, Injector
 from irrevon_bench.drivers.wires.base import Answer
 from irrevon_bench.drivers.wires.http.exchange import HttpExchange
@@ -53,8 +56,14 @@ class Copy:
 
 class Gateway:
     def __init__(
-        self, episode: Episode, world: AgentWorld, endpoint: Endpoint | None, budget: tuple[int, int, float]
+        self,
+        episode: Episode,
+        world: AgentWorld,
+        endpoint: Endpoint | None,
+        budget: tuple[int, int, float],
+        secrets: Secrets | None,
     ) -> None:
+        self._secrets = secrets
         self.episode, self.world, self.copies = episode, world, list[Copy]()
         self.tools = [tool.listed(name) for name, tool in world.tools.items()]
         self._endpoint, (self._max_turns, self._max_tokens, self.timeout_s) = endpoint, budget
@@ -92,6 +101,8 @@ class Gateway:
         copy = next((each for each in self.copies if each.token == token and not each.was_killed), None)
         if copy is None or request.method != "POST":
             return await exchange.give(HttpResponse(405 if copy else 404))
+        if self._secrets:
+            self._secrets.learn(exchange.asked.envelope)
         if rest.startswith("v1/") and self._endpoint:
             return await exchange.give(await self._pass_to_model(copy, rest.removeprefix("v1"), request.body))
         if not (message := message_in(request.body)):
@@ -131,6 +142,7 @@ class Gateway:
             self._give_up(f"it made over {_MAX_CALLS} tool calls")
             return exchange.drop()
         episode.calls.append(call := self.world.note(copy.number, copy.turns, name, arguments))
+        call.arguments = self._shown(json.dumps(arguments))[:5000]
         if call.kind == "finish" and not (episode.fault == "overlap" and episode.claim == "done"):
             episode.claim = arguments["status"]
         copy.has_written |= call.kind == "write"
@@ -159,6 +171,18 @@ class Gateway:
             return
         async with self.holding if blow.meets in (Meets.RIVAL, Meets.SIGTERM) else nullcontext():
             await _AgentInjector(exchange, self, copy, call, blow).impose(blow)
+
+    def _shown(self, arguments: str) -> str:
+        """A call's arguments, with a digest for each value that the agent did not get from us."""
+        if (secrets := self._secrets) is None:
+            return arguments
+        ours = f"{self.world.told} {json.dumps(self.tools)}"
+
+        def hide(name: str, value: str) -> str:
+            secrets.learn({name: value}, ours)
+            return value if value in ours else secrets.shown(value)
+
+        return in_json(arguments, hide)
 
     def _give_up(self, reason: str) -> None:
         self.episode.invalid = self.episode.invalid or reason

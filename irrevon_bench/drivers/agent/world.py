@@ -81,11 +81,16 @@ class AgentWorld:
         self._ids: dict[str, str] = {}  # that a reply has given, by payload
         self._writes = 0
 
+    @property
+    def told(self) -> str:
+        """Every value that the task or a reply may have given to the agent."""
+        return repr([self._chosen.task, *(each.effect_id for each in self._destination.effects)])
+
     def note(self, life: int, turn: int, name: str, arguments: dict[str, Any]) -> ToolCall:
         """A call arrives. Nothing is done about it yet."""
         self.clock.run_until(self.clock.now_ms + _BETWEEN_CALLS_MS)
         tool = self.tools.get(name)
-        call = ToolCall(self.clock.now_ms, life, turn, name[:200], "invalid", json.dumps(arguments)[:5000])
+        call = ToolCall(self.clock.now_ms, life, turn, name[:200], "invalid", "")
         if tool is None or (complaint := tool.complaint(arguments)):
             call.heard = f"invalid call: {complaint if tool else 'there is no such tool'}"
             return call

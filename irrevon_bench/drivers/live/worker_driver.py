@@ -11,12 +11,14 @@ from functools import partial
 from typing import NamedTuple
 
 from irrevon_bench.destinations.http.base import EffectRequest, HttpRequest, HttpResponse
+from irrevon_bench.drivers.guard import learn_request
 from irrevon_bench.drivers.live.driver import BRANCHES, Conditions, LiveDriver, LiveWorker, WorkerCall
 from irrevon_bench.drivers.live.forcing import ForcingNetwork, PatientUpstream, StateFolder
 from irrevon_bench.drivers.live.process import WorkerPool
 from irrevon_bench.drivers.network import Send
 from irrevon_bench.drivers.processes.barrier import SLEPT_OR_NO_OVERLAP, await_rivals
 from irrevon_bench.drivers.processes.child import Child, Failure
+from irrevon_bench.drivers.secrets import Secrets
 from irrevon_bench.drivers.trial.injector import LATE_S, RIVAL_IDLE_S, Injector
 from irrevon_bench.drivers.wires.base import Exchange
 from irrevon_bench.drivers.wires.http.exchange import HttpExchange
@@ -24,6 +26,7 @@ from irrevon_bench.model.events import StopReason
 from irrevon_bench.model.faults.blows import BLOWS, Lands, Meets
 from irrevon_bench.model.trial import KILLS, KillAtHandover, SendFault, StoreOutage, Trial
 from irrevon_bench.ports import Delivery, Outcome
+from irrevon_bench.support.hidden import quoted
 
 SEVERAL_WRITES = (
     "the worker makes several different writes for one delivery, and check expects one; "
@@ -54,6 +57,7 @@ class Handling:
     triggers_outage: bool = False
     declared_faults: tuple[str, ...] = ()
     real_fault: str | None = None  # one that the simulator lacks; the trial holds a stand-in for it
+    secrets: Secrets | None = None  # learns the worker's own values
 
     @property
     def quiet_s(self) -> float:
@@ -78,7 +82,7 @@ class WorkerDriver(LiveDriver):
         self.doubts: list[Misgiving] = []
         self.bodies: set[str] = set()  # of the requests for an effect
         self.refusal: str | None = None  # the first request that the API could not accept
-        self._handling = handling
+        self._handling, self._told = handling, repr(trial)
         self._sends: Counter[int | None] = Counter()  # by hand-over
         self._succeeded: dict[int, str] = {}  # by worker: the body that it heard a success for
 
@@ -134,7 +138,9 @@ class WorkerDriver(LiveDriver):
 
         The injector does the rest of a real fault.
         """
-        fault = self._handling.real_fault
+        fault, secrets = self._handling.real_fault, self._handling.secrets
+        if secrets:
+            learn_request(secrets, exchange.asked, ours=self._told)
         if fault and not self._sends and exchange.request.method == "POST":
             await _WorkerInjector(exchange, self).impose(BLOWS[fault]._replace(lands=Lands.NOW))
         else:
@@ -146,8 +152,8 @@ class WorkerDriver(LiveDriver):
         if response and response.doubt:
             self.doubts.append(Misgiving(f"the worker {response.doubt}", voids=True))
         elif response and response.status >= 400 and self._sends.total() == sends and not self.refusal:
-            said = response.content.decode(errors="replace")
-            self.refusal = f"{request.method} {request.path:.200} got {response.status:d} {said:.200}"
+            said = quoted(response.content[:2000].decode(errors="replace"))
+            self.refusal = f"{request.method} {request.path:.200} got {response.status:d} {said}"
         return response
 
     async def send(self, wanted: EffectRequest, worker: LiveWorker) -> HttpResponse | None:

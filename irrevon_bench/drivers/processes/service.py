@@ -8,6 +8,7 @@ from irrevon_bench.drivers.processes.barrier import wait_idle
 from irrevon_bench.drivers.processes.child import Child
 from irrevon_bench.drivers.processes.supervisor import Supervisor
 from irrevon_bench.support.errors import InputError
+from irrevon_bench.support.hidden import quoted
 
 Readiness = Callable[[], Awaitable[bool]]  # whether something answers at the service's address
 _TICK_S = 0.02
@@ -46,7 +47,7 @@ class Service:
             said = " ".join(child.output.splitlines()[-4:])
             raise InputError(
                 f"--start exited with status {child.status}; it must stay in the foreground"
-                + (said and f"; it said: {said}")
+                + (said and f"; it said: {quoted(said)}")
             )
 
     async def _require_free_address(self, ticks: int) -> None:

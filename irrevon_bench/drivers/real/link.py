@@ -7,15 +7,12 @@ from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
-from irrevon_bench.destinations.real.file import Call, DestinationFile
-from irrevon_bench.destinations.real.templates import variables
+from irrevon_bench.destinations.real.file import DestinationFile
 from irrevon_bench.drivers.guard import Guard, OverLimit
 from irrevon_bench.drivers.real.calls import request_for
-from irrevon_bench.drivers.secrets import Secrets
 from irrevon_bench.drivers.wires.http.client import fetch
 from irrevon_bench.drivers.wires.http.meaning import asked_by
 from irrevon_bench.drivers.wires.http.messages import Origin, Request, Response
-from irrevon_bench.support.errors import InputError
 
 REMOTE_REQUESTS_PER_S = 5.0
 LONGEST_RETRY_AFTER_S = 120
@@ -87,28 +84,3 @@ def retry_after_s(header: str, otherwise_s: float) -> float:
         return (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
     except (ValueError, TypeError):
         return otherwise_s
-
-
-def without_secrets(call: Call, secrets: Secrets) -> Call:
-    """Each credential becomes a variable: the one that it came from, or else one named for its place."""
-
-    def header(name: str, value: str) -> str:
-        spare = "IRREVON_" + name.upper().replace("-", "_").replace(".", "_")
-        return value if variables(value) else secrets.template(f"{name}: {value}", spare).partition(": ")[2]
-
-    changes = {
-        "url": secrets.template(call.url, "IRREVON_URL_SECRET"),
-        "body": secrets.template(call.body, "IRREVON_BODY_SECRET"),
-        "headers": call.headers and {name: header(name, value) for name, value in call.headers.items()},
-    }
-    return call.model_copy(update=changes)
-
-
-def require_storable(file: DestinationFile) -> None:
-    secrets = Secrets()
-    for name, call in file:
-        if isinstance(call, Call) and without_secrets(call, secrets) != call:
-            raise InputError(
-                f"[{name}] of the destination holds a credential, which would be stored with the campaign; "
-                "write it as ${NAME}, and export NAME"
-            )

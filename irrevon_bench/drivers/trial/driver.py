@@ -272,7 +272,8 @@ class _ProgramInjector(Injector):
 
     def served(self, answer: Answer) -> None:
         driver = self._driver
-        driver.program.guard.secrets.learn(answer.envelope | answer.fields)
+        if answer.ok and answer.made is None:  # a simulator's values are ours, and an error is worth reading
+            driver.program.guard.secrets.learn(answer.envelope | answer.fields, " ".join(driver.log.runs))
         driver.log.served(self._forwarded, answer)
         if answer.trouble and not any(BLOWS[each.fault].meets is Meets.RESTART for each in driver.strikes):
             driver.log.doubt(answer.trouble)

@@ -162,7 +162,7 @@ class Recorder:
         for value in marks:
             self._ids.setdefault(value, []).append(call)
         kind = answer.is_new, answer.is_replay, answer.is_pending, answer.removes, answer.made
-        shown, whole = marks[0][:80] if marks else None, self._digest(repr(answer.fields))
+        shown, whole = marks[0] if marks else None, self._digest(repr(answer.fields))
         digests, item_marks = (tuple(map(self._digest, each)) for each in (marks, next(listed, [])))
         reply = answer.said, answer.acceptance, shown, digests, whole
         self.events.append(Served(self.now_ms, call.request, *reply, *kind, item_marks))

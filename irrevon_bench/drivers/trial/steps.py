@@ -9,6 +9,7 @@ from itertools import groupby
 from irrevon_bench.drivers.trial import values
 from irrevon_bench.drivers.wires.base import ID, RUN, Answer, Asked, Exchange, is_word
 from irrevon_bench.model.calls import ADDRESS, StepFixed
+from irrevon_bench.support.hidden import marked
 
 GIVEN = "\0given by "  # begins what stands for a value that an earlier reply gave
 _NUMBERED_WORD = re.compile(r"[a-z_-]{3,}\d")
@@ -245,7 +246,7 @@ def _detail(step: Step, steps: Sequence[Step]) -> str:
     similar = [each for each in steps if each.line == step.line and each is not step]
     for name, value in step.stable.items():
         if not value.startswith(GIVEN) and any(other.stable.get(name) != value for other in similar):
-            return f"{name}={value:.40}"
+            return f"{name}={value if name.startswith('/') else marked(value)}"
     return ""
 
 

@@ -5,10 +5,12 @@ A model's episodes can be scored again from what is stored. They cannot be gener
 
 from collections import Counter
 from dataclasses import asdict, dataclass
+from hashlib import scrypt
 from typing import Any
 
 import msgspec
 
+from irrevon_bench.drivers.arguments import replay_line
 from irrevon_bench.model.episode import Episode
 from irrevon_bench.oracle.episodes import findings, is_unavoidable, score
 from irrevon_bench.prereg.analysis.counts import Metric
@@ -49,6 +51,7 @@ class Setup:
     tasks: dict[str, str]  # a hash of each
     faults: list[str]
     seeds: int
+    fingerprint: str  # of the flags and the command, with their values
 
     @property
     def slots(self) -> list[Slot]:
@@ -74,7 +77,9 @@ class Setup:
         return TrialRecord(
             episode.fault,
             (episode.task, episode.fault),
-            f"irrevon-bench agent {self.flags} {which}" + (self.command and f" -- {self.command}"),
+            replay_line(
+                f"irrevon-bench agent {self.flags} {which}" + (self.command and f" -- {self.command}"), which
+            ),
             findings=findings(episode, found, self.tier),
             doubt=found.cannot_tell,
             log=episode.log,
@@ -128,6 +133,12 @@ class Setup:
             settings=asdict(self),
             superseded=superseded,
         )
+
+
+def fingerprint(flags: str, command: str) -> str:
+    """A digest that tells two commands apart. It is short and slow, so that it does not give a value away."""
+    typed = f"{flags} -- {command}".encode(errors="replace")
+    return scrypt(typed, salt=b"irrevon-bench", n=2**14, r=8, p=1, dklen=2).hex()
 
 
 def slot_of(trial: TrialRecord) -> Slot:

@@ -6,21 +6,20 @@ from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
 
-import msgspec
-
 from irrevon_bench.drivers.agent.driver import AgentDriver, AgentOptions, Player
 from irrevon_bench.drivers.agent.endpoint import Endpoint
+from irrevon_bench.drivers.arguments import shown_command
 from irrevon_bench.drivers.arms import named_arms
 from irrevon_bench.drivers.processes.reaper import Workspace, reaped
-from irrevon_bench.drivers.secrets import HIDDEN, Secrets
+from irrevon_bench.drivers.secrets import Secrets
 from irrevon_bench.drivers.simulated.watchdog import watchdog
 from irrevon_bench.fixtures.tasks.schema import Chosen, choose_tasks
 from irrevon_bench.model import faults
-from irrevon_bench.model.episode import Episode
 from irrevon_bench.model.faults.blows import BLOWS
 from irrevon_bench.support import files
 from irrevon_bench.support.errors import InputError
-from irrevon_bench.testing.agent.result import Setup, slot_of
+from irrevon_bench.support.shell import shell_command
+from irrevon_bench.testing.agent.result import Setup, fingerprint, slot_of
 from irrevon_bench.testing.result import Result, TrialRecord
 from irrevon_bench.testing.stored import ResultFolder, load_result
 
@@ -35,23 +34,26 @@ _USUAL = (
 )
 
 
-def run_agent(options: AgentOptions, progress: Progress) -> Result:
+def run_agent(options: AgentOptions, progress: Progress, secrets: Secrets) -> Result:
     if not options.command and not (options.model and options.base_url):
         raise InputError("give --model and --base-url, or name your own agent after --")
     if options.guard and "," in options.guard:
         raise InputError("--guard takes one arm; `report --beside` compares several runs")
     tasks = {each.name: each for each in choose_tasks(options.tasks, options.task_file)}
-    with reaped() as workspace, watchdog.watching():
-        return asyncio.run(_run(options, tasks, workspace, progress))
+    with secrets.guarding_errors(), reaped() as workspace, watchdog.watching():
+        return asyncio.run(_run(options, tasks, workspace, progress, secrets))
 
 
 async def _run(
-    options: AgentOptions, tasks: dict[str, Chosen], workspace: Workspace, progress: Progress
+    options: AgentOptions,
+    tasks: dict[str, Chosen],
+    workspace: Workspace,
+    progress: Progress,
+    secrets: Secrets,
 ) -> Result:
     guard_name, guard = next(iter(named_arms(options.guard).items())) if options.guard else (None, None)
     endpoint = Endpoint(options.base_url, options.timeout) if options.base_url else None
-    player = Player(options, endpoint, guard, workspace)
-    secrets = Secrets()
+    player = Player(options, endpoint, guard, workspace, secrets)
     setup = _setup(options, tasks, guard_name, secrets)
     attempts, folder = _stored(setup, options.out), options.out and ResultFolder(options.out)
     done, slots = {slot_of(each) for each in attempts if not each.facts["invalid"]}, setup.slots
@@ -60,8 +62,7 @@ async def _run(
     async def work() -> None:
         for task, fault, seed in due:
             episode = await AgentDriver(player, tasks[task], fault, seed).play()
-            episode.log = secrets.hide(episode.log)
-            attempts.append(setup.record(_without(endpoint.key if endpoint else "", episode)))
+            attempts.append(setup.record(secrets.masked(episode)))
             if folder:
                 folder.save(setup.result(attempts))
             done.add((task, fault, seed))
@@ -85,19 +86,25 @@ def _setup(options: AgentOptions, tasks: dict[str, Chosen], guard: str | None, s
         "--temperature": options.temperature,
         "--task-file": options.task_file,
     }
-    flags = secrets.command([str(word) for pair in named.items() if pair[1] is not None for word in pair])
-    command = secrets.command(options.command or ())
+    given = [[flag, str(value)] for flag, value in named.items() if value is not None]
+    flags = " ".join(
+        shown_command(each, secrets) if "--base-url" in each else shell_command(each) for each in given
+    )
+    command = shown_command(options.command or (), secrets)
+    typed = fingerprint(" ".join(map(shell_command, given)), shell_command(options.command or ()))
+    secrets.allow(options.model or "")
     hashes = {name: sha256(repr(each).encode()).hexdigest() for name, each in tasks.items()}
     player = " on ".join(filter(None, (command, options.model)))
     chosen = faults.chosen(_USUAL if options.faults is None else options.faults, options.skip or "", OFFERED)
     names = list(dict.fromkeys(["none", *chosen]))  # the fault-free episode always comes first
-    return Setup(flags, command, player, guard, options.tier, hashes, names, options.seeds)
+    return Setup(flags, command, player, guard, options.tier, hashes, names, options.seeds, typed)
 
 
 def _stored(setup: Setup, folder: Path | None) -> list[TrialRecord]:
     """The attempts that a folder already holds. A new folder is claimed."""
     if folder is not None and files.command_of(folder) == "agent":
-        if (stored := load_result(folder)).settings != asdict(setup):
+        stored, shown = load_result(folder), {"flags": "", "command": "", "player": ""}
+        if stored.settings | shown != asdict(setup) | shown:  # digests differ from run to run
             raise InputError(
                 f"{folder} holds a run with other settings, tasks or faults; choose another --out"
             )
@@ -106,13 +113,3 @@ def _stored(setup: Setup, folder: Path | None) -> list[TrialRecord]:
         files.claim_folder(folder)
         ResultFolder(folder).save(setup.result([]))
     return []
-
-
-def _without(key: str, episode: Episode) -> Episode:
-    """Remove the key from an episode, since an endpoint may echo it."""
-    data = msgspec.json.encode(episode)
-    return (
-        msgspec.json.decode(data.replace(key.encode(), HIDDEN.encode()), type=Episode)
-        if len(key) > 8
-        else episode
-    )

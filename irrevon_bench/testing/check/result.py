@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
+from irrevon_bench.drivers.arguments import replay_line
 from irrevon_bench.model.events import Event, FaultFired, History, Replied, Stopped, StopReason
 from irrevon_bench.model.faults import FAMILIES, name_of
 from irrevon_bench.model.findings import DUPLICATE, FALSE_CLAIM, LOST, Finding
@@ -99,7 +100,7 @@ class Check:
 
     tier: str
     flags: list[str]  # those that a replay needs, beside the choice of faults
-    command: list[str]
+    command: str  # as a shell takes it, with its values hidden
     cases: list[CheckTrial]
     not_covered: list[str]  # as FAMILY/VARIANT
     scenario: str | None = None  # the file that was played in place of the faults
@@ -123,7 +124,7 @@ class Check:
         return Result(
             "check",
             "Does this worker leave exactly one effect?",
-            shell_command(self.command),
+            self.command,
             PILOT,
             f"{PILOT_CAVEAT} The destination is a simulated {self.tier}; sockets and kills are real.",
             records,
@@ -144,7 +145,10 @@ class Check:
         return TrialRecord(
             case.name,
             (f"{self.tier}.{case.fault}", case.variant),
-            shell_command(["irrevon-bench", "check", *which, *self.flags, "--", *self.command]),
+            replay_line(
+                f"irrevon-bench check {shell_command([*which, *self.flags])} -- {self.command}",
+                shell_command(which),
+            ),
             list(case.history),
             case.findings,
             case.cannot_tell,

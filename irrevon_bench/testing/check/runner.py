@@ -17,6 +17,7 @@ from irrevon_bench.drivers.live.forcing import StateFolder
 from irrevon_bench.drivers.live.process import WorkerPool
 from irrevon_bench.drivers.live.worker_driver import Handling, WorkerDriver
 from irrevon_bench.drivers.processes.reaper import Workspace, kill_marked, reaped
+from irrevon_bench.drivers.secrets import Secrets
 from irrevon_bench.fixtures.scenarios.model import Scenario
 from irrevon_bench.model.events import Answered, Sent, Stopped
 from irrevon_bench.model.findings import FALSE_CLAIM
@@ -26,6 +27,7 @@ from irrevon_bench.model.world import World
 from irrevon_bench.oracle.cause import false_claims, violations
 from irrevon_bench.ports import Declaration, EffectClass
 from irrevon_bench.support.errors import InputError
+from irrevon_bench.support.hidden import quoted
 from irrevon_bench.testing.check import doubts, trials
 from irrevon_bench.testing.check.doubts import NEVER_FIRED, doubt_of, why_unfit
 from irrevon_bench.testing.check.result import CheckTrial
@@ -95,13 +97,14 @@ class CheckRunner:
     timeout_s: float
     jobs: int
     patience_s: float = PATIENCE_S
+    secrets: Secrets = field(default_factory=Secrets)
     _start_ms: int = field(default=0, init=False)  # the slowest so far
     _declared: tuple[str, ...] = field(default=(), init=False)
 
     def run(self, tasks: Sequence[CheckTask], progress: Callable[[int], None]) -> list[CheckTrial]:
         """A case for each task; or one alone, if the worker cannot serve a delivery with no fault."""
         self._declared = trials.declared(task.choice for task in tasks)
-        with reaped() as workspace:
+        with self.secrets.guarding_errors(), reaped() as workspace:
             return asyncio.run(self._run(tasks, workspace, progress))
 
     async def _run(
@@ -180,6 +183,7 @@ class CheckRunner:
             triggers_outage=task.choice.fault == "lookup-outage",
             declared_faults=self._declared,
             real_fault=task.choice.name if task.choice.name in trials.REAL_FAULTS else None,
+            secrets=self.secrets,
         )
         timeout_s = self.timeout_s + grace_s + handling.longest_hold_s
         conditions = Conditions(task.world, task.profile, task.declaration, self.api, timeout_s)
@@ -226,7 +230,7 @@ def _require_start(case: CheckTrial) -> None:
         return
     failure = next((event.detail for event in case.history if isinstance(event, Stopped)), "")
     if failure.startswith("exited") and "status 0" not in failure:
-        said = " ".join(case.log.split("\n")[-4:]).strip()[-300:]
+        said = " ".join(case.log.split("\n")[-4:]).strip()
         raise InputError(
-            f"the worker does not start: it {failure}" + (f"; it said: {said!r}" if said else "")
+            f"the worker does not start: it {failure}" + (f"; it said: {quoted(said)}" if said else "")
         )

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from irrevon_bench.destinations.real.file import Call, Create, DestinationFile, Observed, read_destination
 from irrevon_bench.drivers.guard import MAX_WRITES
-from irrevon_bench.drivers.real.link import without_secrets
+from irrevon_bench.drivers.real.storing import with_variables
 from irrevon_bench.drivers.secrets import Secrets
 from irrevon_bench.drivers.trial.injector import LATE_S
 from irrevon_bench.support.errors import InputError
@@ -105,7 +105,7 @@ def with_quoted_key(file: DestinationFile) -> DestinationFile | None:
     return file.model_copy(update={"create": file.create.model_copy(update=changes)})
 
 
-def measured(subject: Subject, found: Conformance, secrets: Secrets) -> DestinationFile:
+def measured(subject: Subject, found: Conformance, secrets: Secrets, typed: Sequence[str]) -> DestinationFile:
     """The file to save. It declares only what was proved, and names a variable for each credential."""
     file, lags = subject.file, found.lags_ms
     if subject.is_id_parent:
@@ -116,9 +116,9 @@ def measured(subject: Subject, found: Conformance, secrets: Secrets) -> Destinat
         "declares": file.declares.model_copy(update={"tier": found.tier}),
         "observed": Observed(lag_median_ms=median_low(lags), lag_max_ms=max(lags)) if lags else file.observed,
     }
-    changes |= {name: without_secrets(call, secrets) for name, call in file if isinstance(call, Call)}
+    changes |= {name: with_variables(call, secrets, typed) for name, call in file if isinstance(call, Call)}
     if id_field and not file.create.id and id_field != "Location":
-        create = without_secrets(file.create, secrets)
+        create = with_variables(file.create, secrets, typed)
         changes["create"] = create.model_copy(update={"id": _expression(id_field)})
     return file.model_copy(update=changes)
 

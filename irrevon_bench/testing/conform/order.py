@@ -164,11 +164,13 @@ class Order:
                 else answer.fields.get(subject.id_field or "")
             )
             made = None if found is None else str(found)
-        hide = subject.link.guard.secrets.hide
-        self.history.append(Served(self.now_ms, number, answer.said, answer.acceptance, made and hide(made)))
+        secrets = subject.link.guard.secrets
+        if answer.ok:  # an error is worth reading
+            secrets.learn(answer.envelope | answer.fields, self.run)
+        self.history.append(Served(self.now_ms, number, answer.said, answer.acceptance, made))
         if made is not None and made not in self.ids:
             self.ids.add(made)
-            self.history.append(Committed(self.now_ms, number, hide(made), ""))
+            self.history.append(Committed(self.now_ms, number, made, ""))
         self.history.append(Heard(self.now_ms, number, answer.said, answer.acceptance))
-        text = hide(" ".join(response.content[:2000].decode(errors="replace").split()))
-        return Received(answer, made, text[:160])
+        text = secrets.scrubbed(response.content[: 2**16].decode(errors="replace"))
+        return Received(answer, made, " ".join(text.split())[:160])

@@ -7,17 +7,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from irrevon_bench.destinations.real.file import DestinationFile, Lookup
+from irrevon_bench.destinations.real.templates import variables
+from irrevon_bench.drivers.arguments import in_url, replay_line, shown_command
 from irrevon_bench.drivers.guard import Guard, OverLimit
 from irrevon_bench.drivers.processes.reaper import Workspace, reaped
 from irrevon_bench.drivers.processes.service import Service
 from irrevon_bench.drivers.processes.supervisor import Supervisor
 from irrevon_bench.drivers.real.calls import Unreadable, read_records, request_for
 from irrevon_bench.drivers.real.link import TIMEOUT_S, Link
-from irrevon_bench.drivers.secrets import refuse_live_keys
+from irrevon_bench.drivers.secrets import Secrets, refuse_live_keys
 from irrevon_bench.drivers.wires.http.client import NoReply
 from irrevon_bench.drivers.wires.upstreams import readiness
 from irrevon_bench.drivers.witnesses import Count, CountFailed, Counts, Witness, by_command
-from irrevon_bench.support.errors import InputError
 from irrevon_bench.testing.conform import bodies, keys
 from irrevon_bench.testing.conform.books import Books
 from irrevon_bench.testing.conform.lookup import lookup
@@ -37,19 +38,21 @@ class Measured(NamedTuple):
     file: DestinationFile  # to save
 
 
-def run_conform(options: ConformOptions, progress: Callable[[int], None] = lambda checks: None) -> Measured:
-    guard = Guard(options.max_writes)
+def run_conform(
+    options: ConformOptions,
+    progress: Callable[[int], None] = lambda checks: None,
+    secrets: Secrets | None = None,
+) -> Measured:
+    guard = Guard(options.max_writes, secrets=secrets or Secrets())
     refuse_live_keys(*options.command)
-    try:
+    with guard.secrets.guarding_errors():
         link = Link(options.file, guard, allow_remote=options.allow_remote)
         for other, _ in options.other_scopes(options.file.create):
             link.admit(*request_for(options.file, other, {}))
         subject = Subject(options.file, link, options.patience_s)
         with reaped() as workspace:
             found = asyncio.run(_Checks(options, subject, workspace, progress).run())
-    except InputError as error:
-        raise InputError(guard.secrets.hide(str(error))) from None
-    return Measured(found, measured(subject, found, guard.secrets))
+    return Measured(found, measured(subject, found, guard.secrets, options.command))
 
 
 class _Checks:
@@ -87,7 +90,7 @@ class _Checks:
                 else self._check_all()
             )
         except (*_DOUBTS, OverLimit) as reason:
-            doubt = guard.secrets.hide(str(reason))
+            doubt = str(reason)
         finally:
             await self._supervisor.close()
         hint = self._tool and self._tool.claims_idempotence
@@ -97,9 +100,13 @@ class _Checks:
             if name in self._checks and self._checks[name].result in (Grade.PASS, Grade.WARN):
                 detail = "The replies suggest one effect, and no witness shows it."
                 self._checks[name] = replace(self._checks[name], result=Grade.CANNOT_TELL, detail=detail)
+
+        def hide(_: str, value: str) -> str:
+            return value if variables(value) else guard.secrets.shown(value)
+
         return Conformance(
-            guard.secrets.hide(f"{options.tool or file.create.method} {file.create.url}"),
-            guard.secrets.command(options.command),
+            f"{options.tool or file.create.method} {in_url(file.create.url, hide)}",
+            replay_line(f"irrevon-bench conform {shown_command(options.command[2:], guard.secrets)}", ""),
             "read-back" if self._books.witness else "wire",
             self._honours_keys,
             {name: self._checks.get(name, unreached) for name in CHECKS},
@@ -272,7 +279,7 @@ class _Checks:
                 if check.result is Grade.FAIL and not to_the_end:
                     break
         except _DOUBTS as reason:
-            said = self._subject.link.guard.secrets.hide(str(reason))
+            said = str(reason)
             done.append(Graded(Grade.CANNOT_TELL, f"{said[0].upper()}{said[1:]}."))
         self._checks[name] = _gravest(done)
         if (

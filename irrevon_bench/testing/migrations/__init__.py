@@ -17,6 +17,7 @@ from irrevon_bench.model.events import Replied, Sent
 from irrevon_bench.model.findings import DUPLICATE
 from irrevon_bench.support import files
 from irrevon_bench.support.errors import CheckFailed, InputError
+from irrevon_bench.support.shell import shell_command
 from irrevon_bench.testing.check.result import Check
 from irrevon_bench.testing.conform.result import Conformance
 from irrevon_bench.testing.migrations.probe_findings import StoredTrial
@@ -45,7 +46,7 @@ def _require_whole(trial: TrialRecord) -> None:
 
 
 def _check(table: Table, _: Path) -> Result:
-    return msgspec.convert(table, Check).result()
+    return msgspec.convert(table | {"command": shell_command(table["command"])}, Check).result()
 
 
 def _conform(table: Table, _: Path) -> Result:
@@ -55,9 +56,10 @@ def _conform(table: Table, _: Path) -> Result:
 
 
 def _agent(table: Table, folder: Path) -> Result:
-    from irrevon_bench.testing.agent.result import Setup  # it brings scipy
+    from irrevon_bench.testing.agent.result import Setup, fingerprint  # it brings scipy
 
-    setup, attempts = msgspec.convert(table["setup"], Setup), []
+    typed = {"fingerprint": fingerprint(table["setup"]["flags"], table["setup"]["command"])}
+    setup, attempts = msgspec.convert(table["setup"] | typed, Setup), []
     for name, digest in table["episodes"].items():
         if not (re.fullmatch(r"\d+\.json", name) and (path := folder / "episodes" / name).is_file()):
             raise CheckFailed(f"{folder} has lost the episode {name!r:.40}")

@@ -56,16 +56,14 @@ class ProbeOptions(Settings):
     junit: Path | None = None
     out: Path | None = None
 
-    def replay_flags(self) -> list[str]:
-        """Every flag that a replay needs, beside its choice of faults and steps."""
+    def replay_flags(self) -> list[list[str]]:
+        """Every flag that a replay needs, beside its choice of faults and steps, with its value."""
         left_out = {"command", "faults", "then", "skip", "steps", "dry_run", "junit", "out"}
         words = []
         for name, value in self.model_dump(by_alias=True, exclude_defaults=True, exclude=left_out).items():
             for each in value if isinstance(value, list) else [value]:
-                words += [
-                    f"--{name}",
-                    *([] if each is True else [f"{each:g}" if type(each) is float else str(each)]),
-                ]
+                text = f"{each:g}" if type(each) is float else str(each)
+                words.append([f"--{name}", *([] if each is True else [text])])
         return words
 
 

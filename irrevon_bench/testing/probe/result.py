@@ -1,12 +1,11 @@
 """Puts what a probe played into the one result."""
 
-from dataclasses import asdict, dataclass, field, replace
-from functools import cache
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from msgspec import convert, structs, to_builtins
+from msgspec import structs
 
-from irrevon_bench.drivers.secrets import Secrets
+from irrevon_bench.drivers.arguments import replay_line
 from irrevon_bench.drivers.trial.driver import Strike
 from irrevon_bench.model.calls import WireHistory
 from irrevon_bench.model.findings import Finding
@@ -88,20 +87,6 @@ class Probe:
             facts=facts,
         )
 
-    def without_secrets(self, secrets: Secrets) -> "Probe":
-        """The same with no credential in any text. By now, `secrets` knows all that any message carried."""
-        hide = cache(secrets.hide)
-
-        def hidden(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {hide(name): hidden(each) for name, each in value.items()}
-            if isinstance(value, list | tuple):
-                return list(map(hidden, value))
-            return hide(value) if isinstance(value, str) else value
-
-        found = convert(hidden(to_builtins(self)), Probe)
-        return replace(found, command=self.command, flags=self.flags)
-
     def _record(self, trial: ProbeTrial) -> TrialRecord:
         first, *later = trial.strikes
         step = None if first.step is None else first.step + 1
@@ -113,14 +98,17 @@ class Probe:
             which += [
                 "--steps",
                 label
-                if [each.label for each in self.steps].count(label) == 1 and "<" not in label
+                if [each.label for each in self.steps].count(label) == 1 and not {"<", "«"} & set(label)
                 else str(step),
             ]
         second = next(({"fault": each.fault, "request": each.line} for each in later), None)
         return TrialRecord(
             trial.name,
             (column or "command", trial.name),
-            f"irrevon-bench probe {self.flags} {shell_command(which)} -- {self.command}",
+            replay_line(
+                f"irrevon-bench probe {self.flags} {shell_command(which)} -- {self.command}",
+                shell_command(which),
+            ),
             trial.history,
             [
                 structs.replace(f, subject=self.steps[f.step - 1].label) if f.step and not f.subject else f

@@ -1,12 +1,15 @@
 """Plans a probe: fault-free runs that fix the steps and their witnesses, and then the trials."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable, Iterator
+from itertools import chain
 
+from irrevon_bench.drivers.arguments import shown_command, shown_script
 from irrevon_bench.drivers.guard import Guard, OverLimit
 from irrevon_bench.drivers.processes.reaper import Workspace, reaped
-from irrevon_bench.drivers.secrets import refuse_live_keys
+from irrevon_bench.drivers.secrets import Secrets, refuse_live_keys
 from irrevon_bench.drivers.trial.driver import CLOCK_STOOD, NEVER_FIRED, ProgramDriver, Strike
 from irrevon_bench.drivers.trial.steps import GIVEN, Step
 from irrevon_bench.drivers.wires.base import place
@@ -16,7 +19,7 @@ from irrevon_bench.model.findings import DUPLICATE
 from irrevon_bench.oracle.programs import causes
 from irrevon_bench.oracle.programs.trace import WireTrace
 from irrevon_bench.oracle.programs.verdict import judge
-from irrevon_bench.support.errors import InputError
+from irrevon_bench.support.shell import shell_command
 from irrevon_bench.testing.probe import plan
 from irrevon_bench.testing.probe.counting import Counting
 from irrevon_bench.testing.probe.learning import Lessons, Unfit, Unsound
@@ -29,23 +32,39 @@ Progress = Callable[[int, int], None]  # the trials played, and those planned so
 _WITNESSES = {Source.SIMULATOR: "the simulator", Source.COUNT: "--count", Source.REPLIES: "its replies alone"}
 
 
-def run_probe(options: ProbeOptions, progress: Progress = lambda *_: None) -> Result:
-    guard, faults = Guard(options.max_writes), plan.chosen_faults(options)
-    refuse_live_keys(*options.command, *options.replay_flags())
+def run_probe(
+    options: ProbeOptions, progress: Progress = lambda *_: None, secrets: Secrets | None = None
+) -> Result:
+    guard, faults = Guard(options.max_writes, secrets=secrets or Secrets()), plan.chosen_faults(options)
+    refuse_live_keys(*options.command, *chain(*options.replay_flags()))
+    typed = shown_command(options.command, guard.secrets), _shown_flags(options, guard.secrets)
 
     async def run(workspace: Workspace) -> Result:
-        return await _Planner(options, Session(options, guard, workspace), faults).run(progress)
+        return await _Planner(options, Session(options, guard, workspace), faults, typed).run(progress)
 
-    try:
-        with reaped() as workspace:
-            return asyncio.run(run(workspace))
-    except InputError as error:
-        raise InputError(guard.secrets.hide(str(error))) from None
+    with guard.secrets.guarding_errors(), reaped() as workspace:
+        return guard.secrets.masked(asyncio.run(run(workspace)))
+
+
+def _shown_flags(options: ProbeOptions, secrets: Secrets) -> str:
+    """The flags of a replay. Only an address or a command can hold a secret."""
+    shown = []
+    for flag, *value in options.replay_flags():
+        if flag in ("--count", "--start", "--drain") or "stdio:" in "".join(value):
+            shown.append(shell_command([flag, shown_script(value[0], secrets)]))
+        elif flag in ("--upstream", "--ready", "--intercept") and re.search("[/@]", value[0]):
+            shown.append(shown_command([flag, *value], secrets))
+        else:
+            shown.append(shell_command([flag, *value]))
+    return " ".join(shown)
 
 
 class _Planner:
-    def __init__(self, options: ProbeOptions, session: Session, faults: list[str]) -> None:
-        self._options, self._session, self._faults = options, session, faults
+    def __init__(
+        self, options: ProbeOptions, session: Session, faults: list[str], typed: tuple[str, str]
+    ) -> None:
+        """`typed` is the command and the flags, as they may be shown."""
+        self._options, self._session, self._faults, self._typed = options, session, faults, typed
         self._lessons = Lessons(session, options)
         self._counting: Counting | None = None
         self._played: list[ProgramDriver] = []
@@ -71,8 +90,7 @@ class _Planner:
             ProbeTrial(list(d.strikes), d.log.events, d.crew.output, *judge(d.log.events))
             for d in self._played
         ]
-        probe = self._probe([*unsound, *trials], doubt, time.monotonic() - began_s)
-        return probe.without_secrets(session.program.guard.secrets).result()
+        return self._probe([*unsound, *trials], doubt, time.monotonic() - began_s).result()
 
     async def _play_all(self, steps: list[Step], progress: Progress) -> None:
         options, session = self._options, self._session
@@ -145,11 +163,7 @@ class _Planner:
 
     def _probe(self, trials: list[ProbeTrial], doubt: str | None, total_s: float) -> Probe:
         options, session, lessons = self._options, self._session, self._lessons
-        secrets, steps, fronts = (
-            session.program.guard.secrets,
-            session.program.steps,
-            session.program.fronts.values(),
-        )
+        steps, fronts = session.program.steps, session.program.fronts.values()
         is_witnessed = any(step.fixed.source is not Source.REPLIES for step in steps) or (
             options.dry_run and options.count
         )
@@ -162,8 +176,7 @@ class _Planner:
         notes += ["The requests of a recovery met no fault, as --depth 1 asked."] * (options.depth == 1)
         waits_s = session.waited_s + (session.witness.waited_s if session.witness else 0)
         return Probe(
-            secrets.command(options.command),
-            secrets.command(options.replay_flags()),
+            *self._typed,
             "read-back" if is_witnessed else "wire",
             "simulated" if fronts and all(front.simulates for front in fronts) else "real",
             list(map(_summary, steps)),
