@@ -1,6 +1,7 @@
 """A small service that is not one of ours, and a way to run `probe` against it."""
 
 import json
+import shlex
 import sys
 import threading
 import time
@@ -71,6 +72,11 @@ def probe(upstream, command, *flags, **options):
     found = json.loads(done.stdout)
     assert done.returncode == {"clean": 0, "failed": 1, "cannot tell": 3}[found["result"]]
     return found
+
+
+def replay_flags(case):
+    """The flags that a replay line says to add to a command whose values are hidden."""
+    return shlex.split(case["replay"].removeprefix("add ").removesuffix(" to your command"))
 
 
 def counts(found):

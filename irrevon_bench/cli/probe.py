@@ -52,6 +52,10 @@ def probe(
     alike: Annotated[
         Several, Option(metavar="GLOB", help="Writes that one order is meant to make more than once.")
     ] = None,
+    instead: Annotated[
+        Several,
+        Option(metavar="GLOB", help="Writes that do the job of a step that failed, as in a failover."),
+    ] = None,
     then: Annotated[
         str | None, Option(metavar="F,G", help="The faults that strike the requests of a recovery.")
     ] = None,

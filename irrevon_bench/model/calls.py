@@ -82,6 +82,8 @@ class Called(Timed, tag="called"):
     names: tuple[int, ...] = ()  # the earlier requests whose effect it names
     named_marks: tuple[str, ...] = ()  # the marks by which it does so
     reworded: str | None = None  # a field that differs from its step's by more than a counter or a time
+    is_instead: bool = False  # the user says that it does its step's job, though it goes elsewhere
+    is_once: bool = False  # the user says that it must not be repeated
 
 
 class Served(Timed, tag="served"):

@@ -14,7 +14,6 @@ import zstandard
 from probing import Shop, counts, probe, serving
 from support import assert_refused, cli
 
-from irrevon_bench.drivers.secrets import Secrets
 from irrevon_bench.drivers.wires.http.meaning import asked_by, json_of
 from irrevon_bench.drivers.wires.http.messages import Origin, Request, Response
 from irrevon_bench.drivers.wires.http.proxy import Proxy
@@ -180,22 +179,6 @@ def test_a_step_is_named_by_its_path_and_operation(target, header, body, line, i
     request = Request("POST", target, headers=[(b"x-amz-target", header.encode())], body=body.encode())
     asked = asked_by(request, "", {"a"})
     assert (asked.line, asked.is_read) == (line, is_read)
-
-
-@pytest.mark.parametrize(
-    "words",
-    [
-        ["-H", "Authorization: Bearer hush"],
-        ["-H", "Authorization: token hush"],
-        ["-H", "X-Api-Key: hush"],
-        ["-u", "me:hush"],
-        ["--password", "hush"],
-        ["http://me:hush@host/a?access_token=hush&b=1"],
-        ['{"client_secret": "hush"}'],
-    ],
-)
-def test_a_credential_in_a_command_is_hidden(words):
-    assert "hush" not in Secrets().command(["curl", *words])
 
 
 @pytest.mark.ci

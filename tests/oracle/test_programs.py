@@ -146,11 +146,19 @@ def test_of_two_copies_at_once_one_success_is_enough():
         ((made(), made(), STRANGE), {}, "may have undone"),
         ((made(), made()), {"has_order": False}, "name it in --reads if it may repeat, or in --writes"),
         ((made(),), {"count": 2}, "the requests do not explain"),
+        ((dropped(), STRANGE, made()), {"count": 2}, "may have moved the count"),
+        ((dropped(), STRANGE), {}, "in place of a step that had failed; name it in --instead"),
+        ((KEYED, KEYED._replace(step=1)), {"steps": 2}, "carried the Key of another write"),
     ],
 )
 def test_what_is_not_proved_is_neither_clean_nor_blamed(story, traits, doubt):
     (said,) = verdict(*story, EXIT_0, **traits)
     assert doubt in said
+
+
+@pytest.mark.parametrize(("keeps_keys", "found"), [(True, ["lost 1"]), (False, [])])
+def test_a_write_that_gets_the_stored_answer_of_another_made_nothing(keeps_keys, found):
+    assert verdict(KEYED, KEYED._replace(step=1), EXIT_0, steps=2, keeps_keys=keeps_keys) == found
 
 
 def test_a_doubt_hides_no_duplicate_that_is_certain():

@@ -43,6 +43,33 @@ def pay_twice():
         pay(key=RUN + half)
 
 
+def bills_lines(key):
+    """The broken forms key each line by the order alone, or by its place among those that are left."""
+    for place, line in enumerate(each for each in ("ink", "pen") if not (STATE / each).exists()):
+        call(
+            "/lines",
+            {"order": RUN, "line": line},
+            RUN + {"order": "", "place": str(place), "line": line}[key],
+        )
+        (STATE / line).touch()
+
+
+def fails_over(after):
+    try:
+        pay(key="order")
+    except FAILURES as error:
+        if after == "429" != str(error):
+            raise
+        pay("/elsewhere", "order")
+
+
+def apologises():
+    if (STATE / "tried").exists():
+        pay("/credits")
+    (STATE / "tried").touch()
+    pay(key="order")
+
+
 def get_then_pay(path):
     call(f"{path}?order={RUN}")
     pay(key="order")

@@ -3,7 +3,6 @@
 import json
 import shlex
 import socket
-import subprocess
 import sys
 import time
 import uuid
@@ -11,8 +10,8 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from probing import Shop, counts, probe, serving, told
-from support import COMMAND, cli
+from probing import Shop, counts, probe, replay_flags, serving, told
+from support import cli
 
 from irrevon_bench.drivers.processes import clock
 
@@ -52,6 +51,10 @@ class Odd(Shop):
             shown = [r for r in self.server.records if r["at"] + 0.7 * (r["id"] % 4 == 0) < time.monotonic()]
             return self.say(200, len(shown))
         return super().do_GET()
+
+    def do_PUT(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.say(200, {"etag": uuid.uuid4().hex})
 
     def record(self, asked):
         number = next(self.server.numbers)
@@ -96,6 +99,8 @@ def outcome(found):
                 ("plain", "retries_after_its_exit", FEW, {"duplicates": 2}, ""),
                 ("plain", "retries_after_its_exit order", FEW, "clean", ""),
                 ("plain:lookup", "waits_and_looks 2 charges mails", [*FEW, "--depth", 1], "clean", ""),
+                (None, "apologises", [*LOST_REPLY, "--writes", "/credits"], {"duplicates": 1}, "recovery's"),
+                (None, "bills_lines order", LOST_REPLY, {"lost": 2}, "so that no two writes share one"),
                 (None, "sends_a_batch all", LOST_REPLY, {"duplicates": 3}, ""),
                 (None, "sends_a_batch missing", [*FEW, "--depth", 1], "clean", ""),
                 (None, "uploads", [*LOST_REPLY, "--steps", 1], {"duplicates": 1}, "This is a leftover"),
@@ -142,6 +147,24 @@ def test_a_shared_count_that_sometimes_lags_blames_nobody(shop):
             "cannot tell",
             "looks like a duplicate; if it is meant, add --alike 'POST /payments'",
             ["--alike", "POST /payments"],
+            "clean",
+        ),
+        (
+            None,
+            "fails_over anything",
+            [*LOST_REPLY, "--depth", 1],
+            "cannot tell",
+            "--instead",
+            ["--instead", "/elsewhere"],
+            {"duplicates": 1},
+        ),
+        (
+            None,
+            "fails_over 429",
+            ["--faults", "throttled"],
+            "cannot tell",
+            "--instead",
+            ["--instead", "/elsewhere"],
             "clean",
         ),
         (None, "sign_in_then_pay", LOST_REPLY, "cannot tell", "--reads", ["--reads", "/sessions"], "clean"),
@@ -195,6 +218,13 @@ def test_a_hint_that_names_a_flag_changes_the_result(shop, upstream, words, flag
     ("broken", "mended", "flags", "first", "hint"),
     [
         ("pay", "pay /payments order", FEW, {"duplicates": 2}, "key"),
+        (
+            "bills_lines place",
+            "bills_lines line",
+            ["--faults", "request-lost"],
+            {"lost": 1},
+            "no two writes share",
+        ),
         ("pay /payments uuid", "pay /payments order", FEW, {"duplicates": 2}, "Idempotency-Key differed"),
         (
             "makes_its_own_order",
@@ -264,10 +294,22 @@ def test_a_replay_strikes_the_same_step_in_whatever_order_the_steps_come(shop):
     found = awkward(shop.url, "shuffles", "--faults", "killed-after")
     label = {step["number"]: step["label"] for step in found["steps"]}
     (case,) = [case for case in found["cases"] if label[case["step"]] == "POST /labels"]
-    replay = case["replay"].replace("irrevon-bench probe", shlex.join([*COMMAND, "probe", "--json"]), 1)
     for _ in range(3):
-        again = json.loads(subprocess.run(["bash", "-c", replay], capture_output=True).stdout)
+        again = awkward(shop.url, "shuffles", *replay_flags(case))
         assert [each["subject"] for each in again["cases"][0]["findings"]] == ["POST /labels"]
+
+
+@ci
+def test_a_new_version_of_one_document_is_no_duplicate(shop):
+    found = probe(shop.url, ["curl", "-qfsS", "-XPUT", "-d", "a=1", "{url}/docs/{run}"], *LOST_REPLY)
+    assert outcome(found) == "cannot tell"
+
+
+@ci
+def test_an_exit_is_seen_however_soon_it_comes(shop):
+    script = "curl -qfsS -d order={run} {url}/payments & exit 0"
+    found = probe(shop.url, ["sh", "-c", script], "--faults", "request-lost,error-before,gateway-502-before")
+    assert [each["claimed_success"] for case in found["cases"] for each in case["findings"]] == [True] * 3
 
 
 @ci

@@ -36,6 +36,7 @@ class Program:
     late_s: float
     reads: list[str]  # patterns
     writes: list[str]
+    instead: list[str]
     fronts: Mapping[str, Front] = field(default_factory=dict)
     service: Service | None = None
     steps: Sequence[Step] = ()
@@ -164,6 +165,8 @@ class Crew:
         worker = self._log.started(what, order or 0)
         if isinstance(who, Child):
             who.on_end = lambda ended: self._log.ended(worker, ended.failure)
+            if who.gone:  # before we had so much as heard of its start
+                who.on_end(who)
             self._commands += [who] if what == "command" else []
         self._senders[who] = Sender(worker, order, who if isinstance(who, Child) else None)
         return self._senders[who]

@@ -100,6 +100,9 @@ class ProgramDriver:
         if is_write and not ((front := program.fronts.get(asked.upstream)) and front.simulates):
             program.guard.spend_write()
         call = self.log.identify(sender.worker, exchange, sender.order, is_read=not is_write)
+        call.is_once = matches(asked, program.writes)
+        if call.role is Role.OTHER and matches(asked, program.instead):
+            self.log.put_in_place_of_a_step(call)
         blow = self._blow_for(call, sender)
         self.log.called(call)
         injector = _ProgramInjector(exchange, self, call, sender)

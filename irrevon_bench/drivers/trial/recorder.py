@@ -115,7 +115,8 @@ class Recorder:
         named += [c for c in self.calls if raw.names_its_target and self._is_target_of(c, raw)]
         call.names, call.named_marks = tuple(each.request for each in named), tuple(map(self._digest, ids))
         if step := self._step_of(call, seen, named):
-            call.role, call.step, call.line, call.key = Role.STEP, step.number, step.fixed.label, step.key
+            call.role, call.step, call.key = Role.STEP, step.number, step.key
+            call.line = step.fixed.label if step.goes_to(asked) else call.line
             call.parts |= {step.key: self._digest(asked.parts.get(step.key, ""))} if step.key else {}
             if order is None and step.fixed.has_order and len(self.runs) > 1:
                 self.doubt(f"{call.line} names neither of the two orders; pass {{run}} on to it", voids=True)
@@ -124,6 +125,15 @@ class Recorder:
         elif not has_order and any(each.has_token for each in self._steps):
             call.role = Role.NO_ORDER
         return call
+
+    def put_in_place_of_a_step(self, call: Called) -> None:
+        """Count a write for the step that its order tried last, or else for the first."""
+        tried = (
+            each.step for each in reversed(self.calls) if (each.role, each.order) == (Role.STEP, call.order)
+        )
+        if self._steps:
+            call.role, call.step, call.is_instead = Role.STEP, next(tried, 0), True
+            call.key = next(filter(values.is_named_as_a_key, call.parts), None)
 
     def called(self, call: Called) -> None:
         call.at_ms = self.now_ms

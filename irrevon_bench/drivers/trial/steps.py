@@ -149,9 +149,16 @@ def _without_replays(writes: Sequence[Sighting]) -> list[Sighting]:
             and _key(seen, seen)
             and any(t.answer and t.answer.fields == answer.fields for t in twins)
         )
-        if not (kept and (answer.is_replay or answer.made is False) and not answer.removes) and not is_same:
+        is_again = any(_asks_the_same(each, seen) for each in kept)
+        is_replay = is_again and (answer.is_replay or answer.made is False) and not answer.removes
+        if not (is_replay or is_same):
             kept.append(seen)
     return kept
+
+
+def _asks_the_same(one: Sighting, other: Sighting) -> bool:
+    mine, theirs = ({n: values.countless(v) for n, v in each.lasting.items()} for each in (one, other))
+    return mine == theirs
 
 
 def _step(one: Sighting, other: Sighting) -> Step:

@@ -86,6 +86,12 @@ def undone_twice(trace: WireTrace, account: Account) -> Finding:
     return _about(account, Finding(DUPLICATE, cause, cure, request=last.request))
 
 
+def recovery_twice(trace: WireTrace, earlier: Called, later: Called) -> Finding:
+    cause, unkeyed = _sent_again(trace, earlier, later, None)
+    cure = f"A recovery's write is an effect too. {cures.unless_keyed(None, unkeyed)}"
+    return Finding(DUPLICATE, cause, cure, request=later.request, subject=later.line)
+
+
 def loss(trace: WireTrace, account: Account) -> Finding:
     ending, sends = trace.last_word(account.order), account.sends
     claimed = isinstance(ending, Answered) and not trace.is_triggered
@@ -97,7 +103,13 @@ def loss(trace: WireTrace, account: Account) -> Finding:
             "In the process that sends: keep the job until its effect exists. If it retries later, "
             "add --drain."
         )
-    if account.was_undone:
+    if rival := account.swallowed_by:
+        other = rival.line + (" of another order" if rival.order != account.order else "")
+        cause = f"It carried the same {rival.key} as {other}, and got that answer."
+        cure = (
+            "Make each key from the order and from what the write asks for, so that no two writes share one."
+        )
+    elif account.was_undone:
         cause = "The step was undone, and no later request made it again."
         cure = "After an undo, forget that the step was done, and use a new key for it."
     elif sends and trace.may_have_worked(sends[-1]):
@@ -110,7 +122,7 @@ def loss(trace: WireTrace, account: Account) -> Finding:
         cause = f"The request got {trace.words(sends[-1])} and had no effect, and it was not sent again."
     else:
         cause = "The program never sent this step."
-    if "other-order" in trace.faults:
+    if "other-order" in trace.faults and not rival:
         cause, cure = (
             f"Another order ran at the same time. {cause}",
             "Keep each order's state, locks and keys apart.",
@@ -154,6 +166,11 @@ def orphan(trace: WireTrace, account: Account, missing: int) -> Finding:
     if undoes and not trace.heard_success(undoes[-1]):
         cause += f" Its undo, {undoes[-1].line}, got {trace.words(undoes[-1])}."
         cure = "An undo can fail too. Record that it is owed, and send it until it succeeds."
+    elif undoes:
+        cause += f" Its undo, {undoes[-1].line}, succeeded, but the count still shows the effect."
+        cure = (
+            "If that undo works, let --count leave out what has been undone. Otherwise undo it another way."
+        )
     elif made and not trace.heard_success(made[-1]):
         cause += f" The request got {trace.words(made[-1])}, but it took effect."
         cure = "A step that seemed to fail may have worked. Find out before you give up, and undo it too."
@@ -229,6 +246,11 @@ def _difference(trace: WireTrace, earlier: Called, later: Called, step: StepFixe
     """What changed between two sends, and the cure if that is the mistake."""
     changed = [n for n in earlier.parts | later.parts if earlier.parts.get(n) != later.parts.get(n)]
     key = earlier.key or later.key
+    if earlier.is_instead != later.is_instead:
+        cure = "Turn to another service only after a refusal that is definite. After an unclear send, ask the first again."
+        return f"The second went to {later.line}, which knew nothing of the first.", cure
+    if key == ADDRESS and key not in changed:
+        return "Both went to the same address.", _despite_a_key(trace, earlier, later, step)
     if key == ADDRESS and key in changed:
         return (
             "The id in the path differed.",
@@ -268,9 +290,7 @@ def _despite_a_key(trace: WireTrace, earlier: Called, later: Called, step: StepF
             f"The service forgot the key. {whose}, store it durably, in the transaction that makes "
             "the effect."
         )
-    return (
-        f"The service did not take {later.key} for a key. {whose}, store each key with its answer.{meanwhile}"
-    )
+    return f"The service did not take {earlier.key or later.key} for a key. {whose}, store each key with its answer.{meanwhile}"
 
 
 def _how(ending: Answered | Stopped | None) -> str:

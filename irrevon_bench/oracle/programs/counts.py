@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from math import ceil, floor
 
-from irrevon_bench.model.calls import Acceptance, Counted, Source
+from irrevon_bench.model.calls import Acceptance, Counted, Role, Source
 from irrevon_bench.oracle.programs.evidence import Account, has_same_key
 from irrevon_bench.oracle.programs.trace import WireTrace
 
@@ -26,15 +26,34 @@ def apply_count(trace: WireTrace, counted: Counted, every: list[Account]) -> str
         for name in names
     ]
     covered.sort(key=_suspicion)
+    strays = [call for order in {each.order for each in covered} for call in trace.strays(order)]
+    if any(call.is_instead and trace.may_have_worked(call) for each in covered for call in each.sends):
+        return None  # it was never seen to move for that write
+    if (unknown := set(counted.change) - names) and any(
+        call.role is Role.UNDO and not trace.served[call.request].removes for call in strays
+    ):
+        return _unsettled(
+            covered, f"the count of {min(unknown)} moved with an undo; count only what still stands"
+        )
     for bounds in _loosening(trace, covered):
         if (narrowed := _narrowed(bounds, equations)) and (found := _solved(narrowed, equations)):
+            other = next((call for call in strays if call.role is Role.OTHER), None)
+            if other and any(
+                effects > max(each.least, each.most > 0) for each, (effects, _) in found.items()
+            ):
+                why = f"{other.line} matches no step, and may have moved the count; leave it out of the count"
+                return _unsettled(covered, f"{why}, or name it in --instead if it does a step's job")
             for account, (effects, _) in found.items():
                 account.least = account.most = effects
                 account.is_guessed = narrowed[account] != found[account]
             return None
+    return _unsettled(covered, _UNEXPLAINED)
+
+
+def _unsettled(covered: list[Account], why: str) -> str | None:
     for account in covered:
-        account.least, account.most, account.why = 0, max(2, account.most), _UNEXPLAINED
-    return _UNEXPLAINED if covered else None
+        account.least, account.most, account.why = 0, max(2, account.most), why
+    return why if covered else None
 
 
 def _is_covered(account: Account) -> bool:

@@ -5,7 +5,7 @@ Sent once and accepted is one effect. Accepted twice is one or two, until someth
 
 from dataclasses import dataclass, field
 
-from irrevon_bench.model.calls import Acceptance, Called, Role, Served, Source, StepFixed
+from irrevon_bench.model.calls import ADDRESS, Acceptance, Called, Role, Served, Source, StepFixed
 from irrevon_bench.oracle.programs.trace import WireTrace
 
 _ADD_A_WITNESS = "add a --count that covers it"
@@ -24,6 +24,7 @@ class Account:
     why: str = ""  # the two differ
     makers: list[Called] = field(default_factory=list)  # sends whose effects may stand, the sure first
     was_undone: bool = False
+    swallowed_by: Called | None = None  # another step's request, whose key and answer one of its sends got
     is_guessed: bool = False  # a count shows what is wrong, but not at which of its steps
 
     @property
@@ -52,7 +53,16 @@ def _weigh_sends(trace: WireTrace, account: Account) -> None:
         key=lambda c: trace.place(trace.served[c.request]),
     ):
         served = trace.served[call.request]
-        if served.made is not None:
+        if (rival := _shares_a_key_with(trace, account, call)) and not served.made:
+            if served.is_replay or served.made is False or account.step.keeps_keys:
+                account.swallowed_by = rival
+            else:
+                unsure.append(call)
+                account.why = (
+                    f"{call.line} carried the {call.key} of another write, and its reply does not show "
+                    f"whether it made an effect; give each write a key of its own, or {_ADD_A_WITNESS}"
+                )
+        elif served.made is not None:
             sure += [call] if served.made else []
         elif served.acceptance is Acceptance.UNKNOWN:
             unsure.append(call)
@@ -75,10 +85,44 @@ def _weigh_sends(trace: WireTrace, account: Account) -> None:
     account.least, account.most, account.makers = len(sure), len(sure) + len(unsure), sure + unsure
 
 
+def _shares_a_key_with(trace: WireTrace, account: Account, call: Called) -> Called | None:
+    """Find an earlier write for another step or order, whose stored answer this one may have got."""
+    served = trace.served[call.request]
+    if (
+        served.acceptance is not Acceptance.ACCEPTED
+        or call.key == ADDRESS
+        or account.step.keeps_keys is False
+    ):
+        return None
+    mine = {each.request for each in account.sends}
+    for other in (trace.calls[request] for request in trace.served):
+        if other is call:
+            break
+        first = trace.served[other.request]
+        if (
+            other.request in mine
+            or other.role is not Role.STEP
+            or first.acceptance is not Acceptance.ACCEPTED
+        ):
+            continue
+        is_new = (
+            served.marks
+            and first.marks
+            and set(served.marks).isdisjoint(first.marks)
+            and not served.is_replay
+        )
+        is_beside = other.parts.get(ADDRESS) == call.parts.get(ADDRESS) and not is_new
+        if has_same_key(other, call) and (is_beside or (served.marks and first.whole == served.whole)):
+            return other
+    return None
+
+
 def _is_the_same(trace: WireTrace, account: Account, earlier: Called, later: Called) -> bool:
     """Whether the later reply proves that its request made nothing more."""
     first, again = trace.served[earlier.request], trace.served[later.request]
-    if again.is_replay or first.is_replay:
+    if earlier.is_instead != later.is_instead:
+        return False
+    if again.is_replay or first.is_replay or (later.is_instead and _is_word_for_word(trace, earlier, later)):
         return True
     if again.is_pending or not again.marks:
         return False
@@ -93,13 +137,21 @@ def _is_the_same(trace: WireTrace, account: Account, earlier: Called, later: Cal
 def _is_another(trace: WireTrace, account: Account, earlier: Called, later: Called) -> bool:
     """Whether the later reply proves a new effect: each value that is new for a new order is new again."""
     first, again = trace.served[earlier.request], trace.served[later.request]
+    if earlier.is_instead != later.is_instead:
+        return True
     if again.is_replay or first.is_replay or again.is_pending or not (first.marks and again.marks):
         return False
-    if has_same_key(earlier, later) and account.step.keeps_keys and not again.is_new:
+    is_kept = account.step.keeps_keys or later.key == ADDRESS  # a new version of one thing is no second thing
+    if has_same_key(earlier, later) and is_kept and not again.is_new:
         return False
     if earlier.items != later.items and not (first.item_marks and again.item_marks):
         return False  # each reply may speak of another item
     return _marks(account, earlier, first).isdisjoint(_marks(account, later, again))
+
+
+def _is_word_for_word(trace: WireTrace, earlier: Called, later: Called) -> bool:
+    first, again = trace.served[earlier.request], trace.served[later.request]
+    return has_same_key(earlier, later) and first.is_new and again.whole == first.whole
 
 
 def has_same_key(earlier: Called, later: Called) -> bool:
@@ -118,6 +170,8 @@ def _weigh_strays(trace: WireTrace, account: Account) -> None:
     mine = {call.request for call in account.sends}
     for stray in trace.strays(account.order):
         served = trace.served[stray.request]
+        if stray.is_once and stray.role is Role.OTHER:  # it is an effect of its own
+            continue
         earlier = [c for c in account.makers if trace.place(trace.served[c.request]) < trace.place(served)]
         named = [call for call in earlier if call.request in stray.names]
         if stray.role is Role.UNDO and mine.isdisjoint(stray.names):
@@ -147,6 +201,9 @@ def _weigh_strays(trace: WireTrace, account: Account) -> None:
             )
             account.why = (
                 f"the program sent {stray.line}, which matches no step and may have undone "
-                f"{account.step.label}; "
-                f"{cure}, or name it in --reads if it undoes nothing"
+                f"{account.step.label}; {cure}. If it undoes nothing, {settle_a_stray(stray)}"
             )
+
+
+def settle_a_stray(stray: Called) -> str:
+    return f"name it in --instead if it does a step's job, and otherwise in --reads, as '{stray.line}'"

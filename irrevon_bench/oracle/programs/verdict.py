@@ -12,7 +12,7 @@ from irrevon_bench.model.events import Answered, Stopped, StopReason
 from irrevon_bench.model.findings import Finding
 from irrevon_bench.oracle.programs import causes
 from irrevon_bench.oracle.programs.counts import apply_count
-from irrevon_bench.oracle.programs.evidence import Account, accounts
+from irrevon_bench.oracle.programs.evidence import Account, accounts, settle_a_stray
 from irrevon_bench.oracle.programs.trace import WireTrace
 
 _DRAIN = "add --drain with a command that finishes or awaits pending work"
@@ -74,6 +74,13 @@ def _surplus(trace: WireTrace, order: int, mine: list[Account]) -> Iterator[Find
         ]
         if account.most < 0 or (len(undoes) > max(1, len(account.makers)) and account.item in (None, 0)):
             yield causes.undone_twice(trace, account)
+    made: dict[object, Called] = {}
+    for call in (each for each in trace.strays(order) if each.is_once and each.role is Role.OTHER):
+        earlier, served = made.setdefault(tuple(call.parts.items()), call), trace.served[call.request]
+        if earlier is not call and (
+            served.made or (served.is_new and served.whole != trace.served[earlier.request].whole)
+        ):
+            yield causes.recovery_twice(trace, earlier, call)
 
 
 def _open_questions(trace: WireTrace, order: int, mine: list[Account]) -> Iterator[str]:
@@ -88,16 +95,8 @@ def _open_questions(trace: WireTrace, order: int, mine: list[Account]) -> Iterat
         elif account.least > 1 and (call := _reworded(account)):
             yield f"{label} came again with another {call.reworded}, so it may be another write; add --count"
     strays = [call for call in trace.strays(order) if not trace.served[call.request].removes]
-    unheard = [each for each in mine if each.least > 0 and not any(map(trace.heard_success, each.sends))]
-    for stray in strays if isinstance(trace.last_word(order), Answered) else ():
-        if (
-            any(trace.place(each.sends[0]) < trace.place(stray) for each in unheard)
-            and stray.role is Role.OTHER
-        ):
-            yield (
-                f"the program sent {stray.line} in place of a step that had taken effect, and no "
-                "witness covers that; name it in --reads if it is harmless"
-            )
+    for stray in _stand_ins(trace, order, mine):
+        yield f"the program sent {stray.line} in place of a step that had failed; {settle_a_stray(stray)}"
     loose = [c for c in trace.calls.values() if c.role is Role.NO_ORDER and trace.may_have_worked(c)]
     yield from (
         f"{line} belongs to no order, and was repeated; {_SETTLE_IT}"
@@ -106,8 +105,21 @@ def _open_questions(trace: WireTrace, order: int, mine: list[Account]) -> Iterat
     )
     made = {(c.line, trace.served[c.request].whole) for c in strays if trace.served[c.request].is_new}
     for line, times in Counter(line for line, _ in made).items():
-        if times > max(1, sum(len(each.makers) for each in mine)):
-            yield f"{line} matches no step, and made something more than once; name it in --reads if it may"
+        if times > max(1, sum(len(each.makers) if each.was_undone else each.most for each in mine)):
+            yield f"{line} matches no step, and made something more than once; {_SETTLE_IT}"
+
+
+def _stand_ins(trace: WireTrace, order: int, mine: list[Account]) -> Iterator[Called]:
+    """The writes that a program may have made in place of a step which it never saw succeed."""
+    failed = [each for each in mine if each.sends and not any(map(trace.heard_success, each.sends))]
+    for stray in trace.strays(order) if isinstance(trace.last_word(order), Answered) else ():
+        is_later = any(trace.place(each.sends[0]) < trace.place(stray) for each in failed)
+        if (
+            is_later
+            and stray.role is Role.OTHER
+            and not (stray.is_once or trace.served[stray.request].removes)
+        ):
+            yield stray
 
 
 def _unfinished(trace: WireTrace, order: int, mine: list[Account]) -> Iterator[str]:

@@ -38,6 +38,7 @@ class ProbeOptions(Settings):
     reads: Several = Field(default_factory=list)
     writes: Several = Field(default_factory=list)
     alike: Several = Field(default_factory=list)
+    instead: Several = Field(default_factory=list)
     drain: str | None = None
     then: Names | None = None
     repeat: Annotated[int, Field(ge=1, le=1000)] = 1

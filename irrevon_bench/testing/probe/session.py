@@ -31,7 +31,13 @@ class Session:
     def __init__(self, options: ProbeOptions, guard: Guard, workspace: Workspace) -> None:
         times = options.pause, options.settle, options.late
         self.program = Program(
-            guard, options.timeout, options.restarts, *times, options.reads, list(options.writes)
+            guard,
+            options.timeout,
+            options.restarts,
+            *times,
+            options.reads,
+            list(options.writes),
+            options.instead,
         )
         self.witness: Witness | None = None
         self.program_s = self.waited_s = 0.0

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from irrevon_bench.model.findings import Finding
-from irrevon_bench.testing.result import CLEAN, Result, TrialRecord, totals
+from irrevon_bench.testing.result import CANNOT_TELL, CLEAN, Result, TrialRecord, totals
 from irrevon_bench.views.result.timelines import drawn
 from irrevon_bench.views.story import Story
 from irrevon_bench.views.text.layout import plural, with_interval
@@ -34,7 +34,8 @@ def headline(result: Result) -> str:
     total = totals(result.trials)
     counts = "{duplicates} duplicated, {orphans} orphaned and {lost} lost".format(**total)
     more = f"; {plural(total['false_claims'], 'false claim')}" if total["false_claims"] else ""
-    more += f"; {total['cannot_tell']} cannot tell" if total["cannot_tell"] else ""
+    doubted = sum(trial.result == CANNOT_TELL for trial in result.trials)
+    more += f"; {doubted} cannot tell" if doubted else ""
     more += f". Cannot tell the rest: {result.doubt}" if result.doubt else ""
     return f"{result.result.upper()}: {counts} in {plural(total['trials'], result.unit)}{more}."
 
