@@ -126,7 +126,11 @@ def is_json(text: str) -> bool:
 
 
 def _shown_word(word: str, hide: Hide, *, is_first: bool = False) -> str:
-    if _OPTION.fullmatch(word) or is_a_path(word.removeprefix("@")) or (is_first and shutil.which(word)):
+    if (
+        _OPTION.fullmatch(word)
+        or is_a_path(word.removeprefix("@"))
+        or (is_first and (shutil.which(word) or (reads_as_a_name(word) and " " not in word)))
+    ):
         return word
     if (url := in_url(word, hide)) is not None:
         return url

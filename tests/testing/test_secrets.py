@@ -4,6 +4,7 @@ import json
 import random
 import string
 import sys
+import tomllib
 
 import pytest
 from hypothesis import given
@@ -165,8 +166,8 @@ def test_check(planted, folder, tmp_path):
 for line in sys.stdin:
     job = json.loads(line)
     try:
-        fields = {**job["payload"], body[0]: body[1], "reference": path[1]}
-        post("{}/effects?{}={}".format(job["url"], *query), fields)
+        fields = {**job["body"], body[0]: body[1], "reference": path[1]}
+        post("{}?{}={}".format(job["url"], *query), fields)
         print('{"outcome": "done"}', flush=True)
     except OSError:
         print('{"outcome": "retry"}', flush=True)
@@ -204,7 +205,7 @@ def test_conform(planted, folder):
         flags += "--lookup", f"{shop.url}/all?q={{run}}&{name()}={secret()}", "--late", 0.3
         assert cli("conform", *flags, "--save", folder / "saved.toml").returncode == 0
         assert planted.leaks(folder, "conform", *flags, "--expect", "c1") == []
-    assert '"amount": 500' in (folder / "saved.toml").read_text()
+    assert '"amount": 500' in tomllib.loads((folder / "saved.toml").read_text())["create"]["body"]
 
 
 @pytest.mark.parametrize(

@@ -142,6 +142,8 @@ class Gateway:
             self._give_up(f"it made over {_MAX_CALLS} tool calls")
             return exchange.drop()
         episode.calls.append(call := self.world.note(copy.number, copy.turns, name, arguments))
+        if self._secrets and name not in self.world.tools:
+            self._secrets.learn_tokens([name])
         call.arguments = self._shown(json.dumps(arguments))[:5000]
         if call.kind == "finish" and not (episode.fault == "overlap" and episode.claim == "done"):
             episode.claim = arguments["status"]

@@ -247,7 +247,10 @@ def _difference(trace: WireTrace, earlier: Called, later: Called, step: StepFixe
     changed = [n for n in earlier.parts | later.parts if earlier.parts.get(n) != later.parts.get(n)]
     key = earlier.key or later.key
     if earlier.is_instead != later.is_instead:
-        cure = "Turn to another service only after a refusal that is definite. After an unclear send, ask the first again."
+        cure = (
+            "Turn to another service only after a refusal that is definite. After an unclear send, ask "
+            "the first again."
+        )
         return f"The second went to {later.line}, which knew nothing of the first.", cure
     if key == ADDRESS and key not in changed:
         return "Both went to the same address.", _despite_a_key(trace, earlier, later, step)
@@ -290,7 +293,10 @@ def _despite_a_key(trace: WireTrace, earlier: Called, later: Called, step: StepF
             f"The service forgot the key. {whose}, store it durably, in the transaction that makes "
             "the effect."
         )
-    return f"The service did not take {earlier.key or later.key} for a key. {whose}, store each key with its answer.{meanwhile}"
+    return (
+        f"The service did not take {earlier.key or later.key} for a key. {whose}, store each key with its "
+        f"answer.{meanwhile}"
+    )
 
 
 def _how(ending: Answered | Stopped | None) -> str:

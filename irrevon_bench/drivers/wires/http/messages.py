@@ -17,6 +17,7 @@ import zstandard
 
 from irrevon_bench.destinations.http.base import HttpRequest, HttpResponse, numbered
 from irrevon_bench.support.errors import InputError
+from irrevon_bench.support.hidden import quoted
 
 MAX_BODY_BYTES = 64 * 2**20
 _DECODERS: dict[str, Callable[[bytes], bytes]] = {
@@ -52,7 +53,7 @@ class Origin(NamedTuple):
         except ValueError:
             pass
         shown = url.rpartition("@")[2].partition("?")[0]
-        raise InputError(f"{shown!r} is no URL; write it like http://127.0.0.1:3000")
+        raise InputError(f"{quoted(shown)} is no URL; write it like http://127.0.0.1:3000")
 
     @property
     def authority(self) -> str:
