@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from irrevon_bench.drivers.secrets import Secrets, refuse_live_keys
+from irrevon_bench.drivers.live_keys import refuse_live_keys
+from irrevon_bench.drivers.secrets import Secrets
 from irrevon_bench.drivers.wires.base import Asked
 
 MAX_WRITES = 500

@@ -17,7 +17,6 @@ from typing import Any, TypeVar, cast
 from msgspec import Struct, structs
 
 from irrevon_bench.drivers.harmless import (
-    basic_parts,
     is_a_path,
     is_a_standard_variable,
     is_harmless,
@@ -43,12 +42,6 @@ _LOOKS_SECRET = re.compile(
     r"""|\b((?:[sr]k_test_|gh[pousr]_|xox[abp]-|whsec_)[\w-]+)""",
     re.IGNORECASE,
 )
-_LIVE = re.compile(r"(?<![a-z])[sr]k_live_")
-
-
-def refuse_live_keys(*texts: str) -> None:
-    if any(_LIVE.search(each) for text in texts for each in (text, *basic_parts(text))):
-        raise InputError("a live key (sk_live_ or rk_live_) would make real charges; use a test key")
 
 
 class Secrets:

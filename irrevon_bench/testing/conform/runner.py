@@ -10,12 +10,13 @@ from irrevon_bench.destinations.real.file import DestinationFile, Lookup
 from irrevon_bench.destinations.real.templates import variables
 from irrevon_bench.drivers.arguments import in_url, replay_line, shown_command
 from irrevon_bench.drivers.guard import Guard, OverLimit
+from irrevon_bench.drivers.live_keys import refuse_live_keys
 from irrevon_bench.drivers.processes.reaper import Workspace, reaped
 from irrevon_bench.drivers.processes.service import Service
 from irrevon_bench.drivers.processes.supervisor import Supervisor
 from irrevon_bench.drivers.real.calls import Unreadable, read_records, request_for
 from irrevon_bench.drivers.real.link import TIMEOUT_S, Link
-from irrevon_bench.drivers.secrets import Secrets, refuse_live_keys
+from irrevon_bench.drivers.secrets import Secrets
 from irrevon_bench.drivers.wires.http.client import NoReply
 from irrevon_bench.drivers.wires.upstreams import readiness
 from irrevon_bench.drivers.witnesses import Count, CountFailed, Counts, Witness, by_command

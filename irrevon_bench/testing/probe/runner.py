@@ -8,8 +8,9 @@ from itertools import chain
 
 from irrevon_bench.drivers.arguments import shown_command, shown_script
 from irrevon_bench.drivers.guard import Guard, OverLimit
+from irrevon_bench.drivers.live_keys import refuse_live_keys
 from irrevon_bench.drivers.processes.reaper import Workspace, reaped
-from irrevon_bench.drivers.secrets import Secrets, refuse_live_keys
+from irrevon_bench.drivers.secrets import Secrets
 from irrevon_bench.drivers.trial.driver import CLOCK_STOOD, NEVER_FIRED, ProgramDriver, Strike
 from irrevon_bench.drivers.trial.steps import GIVEN, Step
 from irrevon_bench.drivers.wires.base import place
