@@ -2,16 +2,20 @@
 
 import json
 import os
+import shutil
 import ssl
 from collections.abc import Mapping
 from pathlib import Path
 
 import trustme
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, pkcs12
 
 from irrevon_bench.drivers.wires.http.proxy import Proxy
 from irrevon_bench.drivers.wires.http.route import Route
 
 _TRUST = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_STORE_PASSWORD = "irrevon"  # the store holds only a certificate, but Java wants one
 
 
 async def intercepting(proxy: Proxy, hosts: Mapping[str, Route], folder: Path) -> dict[str, str]:
@@ -30,4 +34,30 @@ async def intercepting(proxy: Proxy, hosts: Mapping[str, Route], folder: Path) -
         **dict.fromkeys(_TRUST, certificate),
         "NODE_OPTIONS": f"{os.getenv('NODE_OPTIONS', '')} --require {preload}".strip(),
         "IRREVON_INTERCEPT": json.dumps({"hosts": list(hosts), "port": port, "tlsPort": tls_port}),
+        "JAVA_TOOL_OPTIONS": _java_options(port, authority, folder),
+        "PYTHONPATH": _python_path(folder),
     }
+
+
+def _java_options(port: int, authority: trustme.CA, folder: Path) -> str:
+    """The JVM reads neither the proxy variables nor a PEM file, but every JVM takes these options."""
+    certificate = pkcs12.PKCS12Certificate(x509.load_pem_x509_certificate(authority.cert_pem.bytes()), b"ca")
+    (store := folder / "ca.p12").write_bytes(
+        pkcs12.serialize_java_truststore([certificate], BestAvailableEncryption(_STORE_PASSWORD.encode()))
+    )
+    properties = {
+        **{f"{scheme}.proxyHost": "127.0.0.1" for scheme in ("http", "https")},
+        **{f"{scheme}.proxyPort": port for scheme in ("http", "https")},
+        "http.nonProxyHosts": "localhost",  # in place of the user's; the JVM adds the rest of loopback
+        "javax.net.ssl.trustStore": f'"{store}"',
+        "javax.net.ssl.trustStoreType": "PKCS12",
+        "javax.net.ssl.trustStorePassword": _STORE_PASSWORD,
+    }
+    ours = (f"-D{name}={value}" for name, value in properties.items())
+    return " ".join([os.getenv("JAVA_TOOL_OPTIONS", ""), *ours]).strip()
+
+
+def _python_path(folder: Path) -> str:
+    (site := folder / "python").mkdir(exist_ok=True)
+    shutil.copyfile(Path(__file__).with_name("intercept_site.py"), site / "sitecustomize.py")
+    return os.pathsep.join(filter(None, (str(site), os.getenv("PYTHONPATH"))))
