@@ -9,6 +9,8 @@ from typing import NamedTuple, Self, cast
 
 import psutil
 
+from irrevon_bench.drivers.processes.adopted import Adopted
+from irrevon_bench.drivers.processes.lookout import Lookout
 from irrevon_bench.model.events import StopReason
 from irrevon_bench.model.trial import GRACE_S
 from irrevon_bench.support.errors import InputError
@@ -36,10 +38,17 @@ class Child(asyncio.SubprocessProtocol):
         self._grace: asyncio.TimerHandle | None = None
 
     @classmethod
-    async def start(cls, command: Sequence[str], environment: Mapping[str, str]) -> Self:
+    async def start(
+        cls, command: Sequence[str], environment: Mapping[str, str], lookout: Lookout | None = None
+    ) -> Self:
         loop = asyncio.get_running_loop()
         try:
-            _, process = await loop.subprocess_exec(cls, *command, env=environment, start_new_session=True)
+            if lookout:
+                await Adopted(lookout.start(command, environment), process := cls()).connect()
+            else:
+                _, process = await loop.subprocess_exec(
+                    cls, *command, env=environment, start_new_session=True
+                )
         except OSError as error:
             hint = "; give the program and its arguments as separate words" if " " in command[0] else ""
             if "/" not in command[0] and os.access(command[0], os.F_OK):

@@ -6,14 +6,15 @@ from contextlib import suppress
 from typing import TypeVar
 
 from irrevon_bench.drivers.processes.child import KEPT_LOG_BYTES, Child
+from irrevon_bench.drivers.processes.lookout import Lookout
 from irrevon_bench.model.events import StopReason
 
 C = TypeVar("C", bound=Child)
 
 
 class Supervisor:
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        self.environment = environment
+    def __init__(self, environment: Mapping[str, str], lookout: Lookout | None = None) -> None:
+        self.environment, self._lookout = environment, lookout
         self.children: list[Child] = []
         self._starting = asyncio.Lock()
 
@@ -36,7 +37,7 @@ class Supervisor:
     ) -> C:
         """Start a process. `started` is told of it before `owner` can be asked about any request of it."""
         async with self._starting:
-            child = await kind.start(command, {**self.environment, **(variables or {})})
+            child = await kind.start(command, {**self.environment, **(variables or {})}, self._lookout)
             self.children.append(child)
             started(child)
         return child

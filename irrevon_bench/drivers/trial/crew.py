@@ -9,6 +9,7 @@ from typing import NamedTuple
 from irrevon_bench.drivers.guard import Guard
 from irrevon_bench.drivers.processes.barrier import wait_idle
 from irrevon_bench.drivers.processes.child import Child, socket_owner
+from irrevon_bench.drivers.processes.lookout import Lookout
 from irrevon_bench.drivers.processes.reaper import marked
 from irrevon_bench.drivers.processes.service import Service
 from irrevon_bench.drivers.processes.supervisor import Supervisor
@@ -39,6 +40,7 @@ class Program:
     instead: list[str]
     fronts: Mapping[str, Front] = field(default_factory=dict)
     service: Service | None = None
+    lookout: Lookout | None = None
     steps: Sequence[Step] = ()
     is_triggered: bool = False  # a process that outlives the command makes writes
     writes_later: bool = False  # and the command does not wait for them
@@ -64,7 +66,7 @@ class Crew:
     def __init__(
         self, program: Program, jobs: Sequence[Job], log: Recorder, environment: Mapping[str, str]
     ) -> None:
-        self.supervisor = Supervisor(environment)
+        self.supervisor = Supervisor(environment, program.lookout)
         self.clock: Mapping[str, str] = {}  # variables for each start from now on
         self.last_stir_s = time.monotonic()  # when the wire last carried something for these orders
         self.waited_s = 0.0

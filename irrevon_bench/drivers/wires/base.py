@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
+from irrevon_bench.drivers.processes.perimeter import Perimeter
 from irrevon_bench.drivers.processes.supervisor import Supervisor
 from irrevon_bench.model.calls import ADDRESS, Acceptance
 from irrevon_bench.model.faults.blows import Meets
@@ -146,6 +147,7 @@ class Wire(ABC):
     fail: Callable[[Exception], None]  # is given what must end the whole run
     supervisor: Supervisor
     allow_remote: bool = False
+    perimeter: Perimeter = field(default_factory=Perimeter)  # is told of its ports, and the hosts it catches
     notes: dict[str, None] = field(default_factory=dict)  # what the user should know, in order
 
     @abstractmethod

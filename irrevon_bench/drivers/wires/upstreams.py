@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from irrevon_bench.drivers.processes.service import Readiness
 from irrevon_bench.drivers.wires.base import Front, Wire
 from irrevon_bench.drivers.wires.http import client
+from irrevon_bench.drivers.wires.http.messages import Origin
 from irrevon_bench.drivers.wires.http.wire import SCHEMES, HttpWire
 from irrevon_bench.support.errors import InputError, named, unknown
 
@@ -73,3 +74,8 @@ class Upstreams:
 def readiness(typed: str | None) -> Readiness | None:
     """How to ask whether the service of --start is up, from the port or URL of --ready."""
     return None if typed is None else client.readiness(typed)
+
+
+def ready_ports(typed: str | None) -> list[int]:
+    """The port that --ready names, if it was given."""
+    return [] if typed is None else [int(typed) if typed.isdecimal() else Origin.of(typed).port]

@@ -24,6 +24,7 @@ from irrevon_bench.model.events import Stopped
 from irrevon_bench.model.findings import Finding
 from irrevon_bench.oracle.programs import causes
 from irrevon_bench.testing.probe.options import ProbeOptions
+from irrevon_bench.testing.probe.outside import NO_REQUEST
 from irrevon_bench.testing.probe.session import Session
 
 
@@ -147,7 +148,7 @@ class Lessons:
             if isinstance(e, Stopped) and e.worker not in drains
         ]
         if not lines:
-            reasons.append("no request reached the proxy; use {url}, --url-env, --port or --intercept")
+            reasons.append(NO_REQUEST)
         elif not _accepted(driver):
             reasons.append(
                 "the program wrote "

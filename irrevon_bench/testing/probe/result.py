@@ -62,12 +62,14 @@ class Probe:
     log: str = ""  # the program's output then
     dry_run: bool = False
     scope: str = ""  # what was watched, what was not, and what was assumed
+    not_watched: list[str] = field(default_factory=list)  # the other addresses that it connected to
 
     def result(self) -> Result:
         reads = [f"Taken as reads: {', '.join(self.reads[:12])}."] if self.reads else []
         facts: dict[str, Any] = {
             name: getattr(self, name) for name in ("truth", "destinations", "reads", "not_covered", "scope")
         }
+        facts["not_watched"] = self.not_watched
         facts["steps"] = list(map(asdict, self.steps))
         facts["seconds"] = {name: round(value, 3) for name, value in self.seconds.items()}
         return Result(

@@ -9,6 +9,7 @@ from itertools import chain
 from irrevon_bench.drivers.arguments import shown_command, shown_script
 from irrevon_bench.drivers.guard import Guard, OverLimit
 from irrevon_bench.drivers.live_keys import refuse_live_keys
+from irrevon_bench.drivers.processes.lookout import Hindered
 from irrevon_bench.drivers.processes.reaper import Workspace, reaped
 from irrevon_bench.drivers.secrets import Secrets
 from irrevon_bench.drivers.trial.driver import CLOCK_STOOD, NEVER_FIRED, ProgramDriver, Strike
@@ -21,7 +22,7 @@ from irrevon_bench.oracle.programs import causes
 from irrevon_bench.oracle.programs.trace import WireTrace
 from irrevon_bench.oracle.programs.verdict import judge
 from irrevon_bench.support.shell import shell_command
-from irrevon_bench.testing.probe import plan
+from irrevon_bench.testing.probe import outside, plan
 from irrevon_bench.testing.probe.counting import Counting
 from irrevon_bench.testing.probe.learning import Lessons, Unfit, Unsound
 from irrevon_bench.testing.probe.options import ProbeOptions
@@ -40,11 +41,17 @@ def run_probe(
     refuse_live_keys(*options.command, *chain(*options.replay_flags()))
     typed = shown_command(options.command, guard.secrets), _shown_flags(options, guard.secrets)
 
-    async def run(workspace: Workspace) -> Result:
-        return await _Planner(options, Session(options, guard, workspace), faults, typed).run(progress)
+    async def run(workspace: Workspace, hindrance: str = "") -> Result:
+        session = Session(options, guard, workspace, hindrance)
+        return await _Planner(options, session, faults, typed).run(progress)
 
-    with guard.secrets.guarding_errors(), reaped() as workspace:
-        return guard.secrets.masked(asyncio.run(run(workspace)))
+    with guard.secrets.guarding_errors():
+        try:
+            with reaped() as workspace:
+                return guard.secrets.masked(asyncio.run(run(workspace)))
+        except Hindered as hindrance:  # begin again, with no filter in the program's way
+            with reaped() as workspace:
+                return guard.secrets.masked(asyncio.run(run(workspace, str(hindrance))))
 
 
 def _shown_flags(options: ProbeOptions, secrets: Secrets) -> str:
@@ -87,6 +94,7 @@ class _Planner:
             except (Unfit, OverLimit, CountFailed) as reason:
                 doubt = str(reason)
         doubt = next(filter(None, [doubt, *lessons.doubts, lessons.late_write()]), None)
+        doubt = outside.with_escape(doubt, session.lookout)
         trials = [
             ProbeTrial(list(d.strikes), d.log.events, d.crew.output, *judge(d.log.events))
             for d in self._played
@@ -194,6 +202,7 @@ class _Planner:
             lessons.runs[-1].crew.output if lessons.runs and doubt and not trials else "",
             options.dry_run,
             " ".join(self._scope()) if self._played else "",
+            not_watched=session.lookout.perimeter.not_watched,
         )
 
     def _scope(self) -> Iterator[str]:
@@ -206,10 +215,15 @@ class _Planner:
             watched += [f"{which} by {words}"] if numbers else []
         unused = ["--count, which moved for no step"] if options.count and not self._counting else []
         strays = {c.line for d in self._played for c in d.log.calls if c.role in (Role.OTHER, Role.NO_ORDER)}
-        unwatched = [*sorted(strays)[:5], "whatever does not pass the proxy"]
+        unwatched = [
+            *sorted(strays)[:5],
+            *outside.not_watched(self._session.lookout),
+            "whatever does not pass the proxy",
+        ]
         yield f"Watched: {'; '.join(watched)}. Not watched: {', '.join(unwatched)}." + "".join(
             f" Not used: {each}." for each in unused
         )
+        yield from outside.limits(self._session.lookout)
         is_quiet = program.is_triggered and not options.drain
         yield f"Assumed: the service settles within {options.late:g} s" + (
             f", and work is over after {options.settle:g} s of quiet." if is_quiet else "."

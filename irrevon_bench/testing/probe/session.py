@@ -9,16 +9,19 @@ from secrets import token_hex
 from typing import Any
 
 from irrevon_bench.drivers.guard import Guard
+from irrevon_bench.drivers.processes.lookout import Lookout
+from irrevon_bench.drivers.processes.perimeter import Perimeter
 from irrevon_bench.drivers.processes.reaper import Workspace, kill_marked
 from irrevon_bench.drivers.processes.service import Service
 from irrevon_bench.drivers.processes.supervisor import Supervisor
 from irrevon_bench.drivers.trial.crew import Job, Program
 from irrevon_bench.drivers.trial.driver import ProgramDriver, Strike, Watch, is_read
 from irrevon_bench.drivers.wires.base import RUN, Exchange
-from irrevon_bench.drivers.wires.upstreams import Upstreams, readiness
+from irrevon_bench.drivers.wires.upstreams import Upstreams, readiness, ready_ports
 from irrevon_bench.drivers.witnesses import Witness, by_command
 from irrevon_bench.model.faults.blows import BLOWS, Meets
 from irrevon_bench.support.errors import InputError
+from irrevon_bench.testing.probe import outside
 from irrevon_bench.testing.probe.options import ProbeOptions
 
 _TOKEN = re.compile(r"r\d[0-9a-f]{10}")
@@ -28,7 +31,9 @@ _OUTLIVED = "its requests went on after the trial had ended; add --drain to say 
 class Session:
     upstreams: Upstreams
 
-    def __init__(self, options: ProbeOptions, guard: Guard, workspace: Workspace) -> None:
+    def __init__(
+        self, options: ProbeOptions, guard: Guard, workspace: Workspace, hindrance: str = ""
+    ) -> None:
         times = options.pause, options.settle, options.late
         self.program = Program(
             guard,
@@ -46,16 +51,20 @@ class Session:
         self._past: dict[str, ProgramDriver] = {}  # by each of its orders
         self._orders = 0
         self._failure: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+        self.program.lookout = self.lookout = Lookout(Perimeter(), self._fail, hindrance)
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         options, environment = self._options, self._workspace.environment
         async with AsyncExitStack() as stack:
+            stack.callback((lookout := self.lookout).close)
             stack.push_async_callback((supervisor := Supervisor(environment)).close)
             self.upstreams = Upstreams(
-                lambda w: w(self._handle, self._fail, supervisor, options.allow_remote), stack
+                lambda w: w(self._handle, self._fail, supervisor, options.allow_remote, lookout.perimeter),
+                stack,
             )
             await self.upstreams.open(options.upstream, options.port, options.intercept, options.url_env)
+            lookout.open(allow_remote=options.allow_remote)
             self.program.fronts = self.upstreams.fronts
             if options.count:
                 self.witness = Witness(by_command(options.count, environment, options.timeout), options.late)
@@ -65,10 +74,11 @@ class Session:
                         "--start serves every trial, so it gets no {run}; let the command pass it on"
                     )
                 stack.push_async_callback(
-                    (own := Supervisor({**environment, **self._variables("service")})).close
+                    (own := Supervisor({**environment, **self._variables("service")}, lookout)).close
                 )
                 command = self.upstreams.filled(options.start)
                 self.program.service = Service(command, readiness(options.ready), own, options.timeout)
+                lookout.perimeter.own_ports.update(ready_ports(options.ready))
             yield
 
     def new_token(self) -> str:
@@ -87,7 +97,7 @@ class Session:
             self.program, strikes, list(map(self._job, runs)), self._workspace.environment, watch
         )
         self._driver = driver
-        await driver.crew.start_service()
+        await self._start_service(driver)
         if self.witness:
             for each in runs:
                 await self.witness.begin(each)
@@ -104,11 +114,21 @@ class Session:
         if self._failure.done():
             raise self._failure.result()
         playing.result()
+        if (service := self.program.service) and service.child and service.is_up:
+            self.lookout.perimeter.claim(service.child.has_socket)
         if not strikes:
             self.program.run_s = max(self.program.run_s, took_s)
         for each in runs if self._options.drain else ():
             kill_marked("IRREVON_RUN", each)
         return driver
+
+    async def _start_service(self, driver: ProgramDriver) -> None:
+        try:
+            await driver.crew.start_service()
+        except InputError as error:  # the filter or the fence may be why it did not come up
+            if self._failure.done():
+                raise self._failure.result() from None
+            raise InputError("; ".join(filter(None, (str(error), outside.escape(self.lookout))))) from None
 
     def _job(self, run: str) -> Job:
         options = self._options

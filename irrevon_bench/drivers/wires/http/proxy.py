@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import h11
 
 from irrevon_bench.destinations.http.base import MAX_API_BODY_BYTES, Handler, HttpResponse
+from irrevon_bench.drivers.processes.perimeter import Perimeter
 from irrevon_bench.drivers.wires.http.client import Client
 from irrevon_bench.drivers.wires.http.exchange import HttpExchange, Through
 from irrevon_bench.drivers.wires.http.messages import (
@@ -41,7 +42,9 @@ class Proxy:
         fail: Callable[[Exception], None],
         max_body_bytes: int = MAX_BODY_BYTES,
         notes: dict[str, None] | None = None,
+        perimeter: Perimeter | None = None,
     ) -> None:
+        self._perimeter = perimeter or Perimeter()
         self.notes = {} if notes is None else notes  # connections that led to no request, in order
         self._handle, self._fail, self._max_body_bytes = handle, fail, max_body_bytes
         self._listeners: list[asyncio.Server] = []
@@ -86,7 +89,8 @@ class Proxy:
             self._listeners.append(await asyncio.start_server(accept, "127.0.0.1", port, ssl=tls))
         except OSError as error:
             raise InputError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from None
-        return int(self._listeners[-1].sockets[0].getsockname()[1])
+        self._perimeter.own_ports.add(port := int(self._listeners[-1].sockets[0].getsockname()[1]))
+        return port
 
     async def _converse(self, peer: Peer, fixed: Route | None = None) -> None:
         clients: dict[Origin, Client] = {}
@@ -149,6 +153,8 @@ class Proxy:
                 scheme = "https" if peer.writer.get_extra_info("ssl_object") else "http"
                 return replace(route, public=f"{scheme}://{authority}")
         self.notes[f"a request for {authority:.80} was turned away, as --intercept does not name it"] = None
+        if request.method not in ("GET", "HEAD"):
+            self._perimeter.turned_away[f"{authority:.80}"] = None
         return None
 
     async def _open_tunnel(self, peer: Peer, request: Request) -> bool:

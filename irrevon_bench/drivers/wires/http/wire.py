@@ -20,7 +20,7 @@ SCHEMES = (*simulated.NAMES, "http", "https", "stdio")
 @dataclass
 class HttpWire(Wire):
     def __post_init__(self) -> None:
-        self._proxy = Proxy(self.handle, self.fail, notes=self.notes)
+        self._proxy = Proxy(self.handle, self.fail, notes=self.notes, perimeter=self.perimeter)
         self._routes: dict[str, Route] = {}
 
     async def open(self, name: str, url: str, port: int) -> Front:
@@ -55,6 +55,10 @@ class HttpWire(Wire):
             else:
                 origin.require_allowed(allow_remote=self.allow_remote)
                 routes[origin.host] = Route(origin.host if hosts[1:] else "", origin)
+            ports = {80, 443} if origin.port in (80, 443) else {origin.port}
+            if (upstream := routes[origin.host].origin).host == origin.host and upstream is not NOWHERE:
+                ports.add(upstream.port)
+            self.perimeter.intercepted.setdefault(origin.host, set()).update(ports)
         return await intercepting(self._proxy, routes, folder_of(self.supervisor.environment))
 
     async def close(self) -> None:
