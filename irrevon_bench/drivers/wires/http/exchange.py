@@ -101,7 +101,7 @@ class HttpExchange(Exchange):
         await self.give(HttpResponse(410, html=f"irrevon-bench: {reason}\n", media_type="text/plain"))
 
     def drop(self) -> None:
-        self._caller.close()
+        self._caller.hang_up()
 
     async def caller_leaves(self) -> None:
         with suppress(OSError):

@@ -1,6 +1,7 @@
 """HTTP messages as they were on the wire: headers keep their case, order and repeats."""
 
 import asyncio
+import socket
 import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -202,3 +203,12 @@ class Peer:
 
     def close(self) -> None:
         self.writer.close()
+
+    def hang_up(self) -> None:
+        """Close, and under TLS do not wait for the other side's goodbye. Java's HttpClient gives none."""
+        is_tls = not self.writer.is_closing() and self.writer.get_extra_info("ssl_object")
+        beneath = self.writer.get_extra_info("socket") if is_tls else None
+        self.close()
+        if beneath:
+            with suppress(OSError):
+                beneath.shutdown(socket.SHUT_WR)
