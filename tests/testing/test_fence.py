@@ -113,7 +113,8 @@ def test_the_jvm_follows_the_proxy(client, tmp_path):
     (tmp_path / "Pay.java").write_text(JAVA)
     subprocess.run(["javac", "Pay.java"], cwd=tmp_path, check=True)
     command = ["java", "-XX:-UsePerfData", "-cp", tmp_path, "Pay", client]
-    assert_followed(*fenced(command, "--steps", 2))
+    (spaced := tmp_path / "a b").mkdir()
+    assert_followed(*fenced(command, "--steps", 2, env=os.environ | {"TMPDIR": str(spaced)}))
 
 
 @ci
@@ -212,6 +213,13 @@ def test_a_fenced_service_keeps_its_own_services_and_can_be_killed(tmp_path):
     assert (counts(found), found["reason"]) == ({"duplicates": 1}, None)
     assert found["not_watched"] == [f"{tmp_path}/db", *reached]
     assert reached == ["127.0.0.1:1025", f"{NEAR}:1025"]
+
+
+@ci
+def test_kills_rivals_and_a_moved_clock_work_behind_the_fence():
+    faults = "killed-after,sigterm,overlap,later"
+    found, _ = fenced(python(f"{KEYED}pay('http://pay.test')"), "--faults", faults)
+    assert (found["result"], found["trials"]) == ("clean", 4), found
 
 
 @ci
