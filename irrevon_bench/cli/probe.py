@@ -83,7 +83,9 @@ def probe(
     url_env: Annotated[
         Several, Option(metavar="NAME", help="Put the proxy's URL in this variable too.")
     ] = None,
-    port: Annotated[int | None, Option(metavar="N", help="The proxy's port.  [default: a free one]")] = None,
+    port: Annotated[
+        Several, Option(metavar="[NAME=]N", help="The proxy's port for an upstream.  [default: a free one]")
+    ] = None,
     intercept: Annotated[
         Several, Option(metavar="HOST", help="Catch requests for a host that is hard-coded.")
     ] = None,

@@ -31,6 +31,9 @@ class Asked:
     may_act: bool = False  # a read by convention only, which a service may break
     names_its_target: bool = False  # its protocol says that the caller chose the id in the address
     spellable: Collection[Meets] = ()  # the errors and flaws that its protocol has for it
+    # Programs keep their own state on its wire. So a write may repeat, unless a witness or the user says no.
+    is_bookkeeping: bool = False
+    is_batch: bool = False  # its protocol says that each item of its list is an effect
 
     def for_any_order(self, run: str) -> Self:
         """The same, with the order's token written as {run}, in either letter case."""
@@ -68,7 +71,7 @@ class Answer:
     is_pending: bool = False  # it says that nothing is decided yet
     is_conflict: bool = False  # it says that the request clashes with an earlier one
     removes: bool = False  # it says that what the request names is gone
-    made: bool | None = None  # whether the request made an effect, if a simulator knows
+    made: bool | None = None  # whether the request made an effect, if a simulator or its protocol says so
     trouble: str = ""  # why the service gave no reply
     unsimulated: str = ""  # what the program asked that a real service would have answered otherwise
 
@@ -137,6 +140,7 @@ class Front(NamedTuple):
     simulates: str | None = None  # the tier of a simulated upstream
     lag_s: float = 0  # from a commit until a simulated lookup shows it
     port: int = 0  # of an upstream on loopback
+    tier: str | None = None  # of a real upstream, if its protocol settles that
 
 
 @dataclass

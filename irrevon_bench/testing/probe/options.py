@@ -12,7 +12,9 @@ from irrevon_bench.support.errors import InputError
 from irrevon_bench.support.settings import Settings
 from irrevon_bench.support.toml_file import TomlFile, explain
 
-Several = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Several = Annotated[
+    list[str], BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
+]
 Names = Annotated[
     str, BeforeValidator(lambda value: ",".join(map(str, value)) if isinstance(value, list) else value)
 ]
@@ -31,7 +33,7 @@ class ProbeOptions(Settings):
     upstream: Several = Field(default_factory=list)
     intercept: Several = Field(default_factory=list)
     url_env: Several = Field(default_factory=list)
-    port: Annotated[int, Field(ge=0, le=65535)] = 0
+    port: Several = Field(default_factory=list)
     count: str | None = None
     start: str | None = None
     ready: str | None = None
