@@ -32,6 +32,7 @@ DECIDES_RESULTS = (
     "support/errors.py",
     "support/files.py",
     "support/migrations.py",
+    "support/hidden.py",
     "support/printable.py",
     "support/settings.py",
     "support/shell.py",
