@@ -4,8 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
+from email.utils import mktime_tz, parsedate_tz
 
 from irrevon_bench.destinations.real.file import DestinationFile
 from irrevon_bench.drivers.guard import Guard, OverLimit
@@ -77,10 +76,10 @@ def is_remote(file: DestinationFile) -> bool:
 
 
 def retry_after_s(header: str, otherwise_s: float) -> float:
-    """The header holds seconds or a date."""
+    """The header holds seconds, or a date in one of HTTP's three forms. One with no zone is in GMT."""
     if header.replace(".", "", 1).isdecimal():
         return float(header)
     try:
-        return (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
-    except (ValueError, TypeError):
+        return mktime_tz(date) - time.time() if (date := parsedate_tz(header)) else otherwise_s
+    except (ValueError, OverflowError):
         return otherwise_s
