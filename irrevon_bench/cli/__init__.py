@@ -45,7 +45,7 @@ def main() -> NoReturn:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         _end(
             _TERMINATED if termination.asked else _INTERRUPTED,
-            "interrupted; nothing stored is lost, and a campaign or sweep resumes on the same command",
+            "interrupted; what was stored is kept, and a campaign or sweep resumes on the same command",
         )
     _end(code)
 

@@ -13,9 +13,7 @@ from irrevon_bench.cli.common import (
     Out,
     ShowValues,
     Skip,
-    delivery,
     note,
-    note_stored,
     print_json,
     progress_bar,
 )
@@ -68,6 +66,7 @@ def agent(
     \b
     Example: irrevon-bench agent --model llama3.2 --base-url http://127.0.0.1:11434/v1 --tasks refund-one
     """
+    from irrevon_bench.cli.delivery import delivery
     from irrevon_bench.drivers.agent.driver import AgentOptions
     from irrevon_bench.drivers.secrets import Secrets
     from irrevon_bench.model.cells import tier_named
@@ -80,12 +79,12 @@ def agent(
     }
     given |= {"tier": tier_named(tier), "task_file": task_file, "out": out}
     secrets = Secrets()
-    deliver = delivery(None, junit, as_json=as_json, shown=secrets if show_values else None)
-    with progress_bar("Episodes", 1) as progress:
-        run = run_agent(AgentOptions(**given), progress, secrets)
-    deliver(run)
-    if out is not None:
-        note_stored(out)
+    with delivery(
+        out, junit, as_json=as_json, resumes="agent", shown=secrets if show_values else None
+    ) as deliver:
+        with progress_bar("Episodes", 1) as progress:
+            run = run_agent(AgentOptions(**given), progress, secrets, deliver.keep)
+        deliver(run)
     raise Exit(run.exit_code)
 
 

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from getpass import getpass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,14 +12,11 @@ from typer import Argument, Option
 
 from irrevon_bench.support.errors import InputError, unknown
 from irrevon_bench.support.printable import printable
-from irrevon_bench.support.shell import shell_command
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-    from irrevon_bench.drivers.secrets import Secrets
     from irrevon_bench.prereg.plan.schema import Plan
-    from irrevon_bench.testing.result import Result
 
 Several = list[str] | None
 TIERS = "c1|c2|c3"
@@ -68,7 +65,7 @@ ShowValues = Annotated[
 ]
 AllowRemote = Annotated[bool, Option("--allow-remote", help="Allow writes beyond loopback.")]
 MaxWrites = Annotated[
-    int | None, Option(metavar="N", min=1, help="Stop after this many writes.  [default: 500]")
+    int | None, Option(metavar="N", min=1, help="Allow this many real writes.  [default: 500]")
 ]
 
 
@@ -120,48 +117,14 @@ def signing_key(path: Path) -> "Ed25519PrivateKey":
     return load_key(path, ask)
 
 
-def delivery(
-    out: Path | None, junit: Path | None, *, as_json: bool, shown: "Secrets | None" = None
-) -> Callable[["Result"], None]:
-    """Claim the files before long work. Returns a function that stores a result and prints its view.
-
-    The text has the values of `shown` in place of their digests.
-    """
-    from irrevon_bench.support import files
-    from irrevon_bench.testing.stored import ResultFolder
-    from irrevon_bench.views.result import data, text
-    from irrevon_bench.views.result.junit import as_junit
-
-    def deliver(result: "Result") -> None:
-        if junit is not None:
-            files.replace_file(junit, as_junit(result))
-        if out is not None:
-            ResultFolder(out).save(result)
-        if as_json:
-            print_json(data.as_json(result))
-        else:
-            print(text.as_text(shown.revealed(result) if shown else result))
-        if out is not None:
-            note_stored(out)
-
-    if junit is not None:
-        files.require_writable(junit)
-    if out is not None:
-        files.claim_folder(out)
-    return deliver
-
-
-def note_stored(out: Path) -> None:
-    note(f"Stored in {out}. Next: irrevon-bench report {shell_command([str(out)])} --out report.html")
-
-
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
 def note(message: str) -> None:
     sys.stdout.flush()
-    print(printable(message), file=sys.stderr)
+    with suppress(OSError):  # no work is given up because nobody reads its notes
+        print(printable(message), file=sys.stderr)
 
 
 @contextmanager
@@ -174,6 +137,11 @@ def progress_bar(label: str, total: int) -> Iterator[Callable[..., None]]:
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(label, total=total)
+    bar = Progress(*columns, console=Console(stderr=True), transient=True)
+    task = bar.add_task(label, total=total)
+    try:
+        bar.start()
         yield lambda done, total=None: bar.update(task, completed=done, total=total)
+    finally:
+        with suppress(OSError):  # the terminal may be gone
+            bar.stop()

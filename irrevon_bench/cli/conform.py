@@ -18,7 +18,6 @@ from irrevon_bench.cli.common import (
     Ready,
     Several,
     ShowValues,
-    delivery,
     note,
     progress_bar,
 )
@@ -80,6 +79,7 @@ def conform(
     \b
     Example: irrevon-bench conform http://127.0.0.1:8000/charges --body '{"order":"{run}","amount":500}'
     """
+    from irrevon_bench.cli.delivery import delivery
     from irrevon_bench.destinations.real.file import to_toml
     from irrevon_bench.destinations.real.templates import variables
     from irrevon_bench.drivers.arguments import shown_command
@@ -116,14 +116,14 @@ def conform(
     )
     if save is not None:
         files.require_new(save)
-    deliver = delivery(out, junit, as_json=as_json, shown=secrets if show_values else None)
-    with progress_bar("Checks", len(CHECKS)) as progress:
-        found, file = run_conform(options, progress, secrets)
-    deliver(result := secrets.masked(found.result()))
-    if save is not None and found.why_not_saved:
-        note(f"{save} was not written, since {found.why_not_saved}.")
-    elif save is not None:
-        files.replace_file(save, (text := to_toml(file)).encode())
-        needed = ", ".join(dict.fromkeys(variables(text)))
-        note(f"Wrote {save}." + (needed and f" It takes {needed} from the environment."))
+    with delivery(out, junit, as_json=as_json, shown=secrets if show_values else None) as deliver:
+        with progress_bar("Checks", len(CHECKS)) as progress:
+            found, file = run_conform(options, progress, secrets, note)
+        deliver(result := secrets.masked(found.result()))
+        if save is not None and found.why_not_saved:
+            note(f"{save} was not written, since {found.why_not_saved}.")
+        elif save is not None:
+            files.replace_file(save, (text := to_toml(file)).encode())
+            needed = ", ".join(dict.fromkeys(variables(text)))
+            note(f"Wrote {save}." + (needed and f" It takes {needed} from the environment."))
     raise Exit(result.exit_code)

@@ -17,7 +17,7 @@ from irrevon_bench.cli.common import (
     Several,
     ShowValues,
     Skip,
-    delivery,
+    note,
     progress_bar,
 )
 
@@ -122,6 +122,7 @@ def probe(
     \b
     Example: irrevon-bench probe --upstream plain -- curl -fsS --json '{"order":"{run}"}' {url}/charges
     """
+    from irrevon_bench.cli.delivery import delivery
     from irrevon_bench.drivers.secrets import Secrets
     from irrevon_bench.testing.probe.options import ProbeOptions, load_options
     from irrevon_bench.testing.probe.runner import run_probe
@@ -129,8 +130,10 @@ def probe(
     flags = {name: value for name, value in context.params.items() if name in ProbeOptions.model_fields}
     options = load_options({n: list(v) if isinstance(v, tuple) else v for n, v in flags.items()}, config)
     secrets = Secrets()
-    deliver = delivery(options.out, options.junit, as_json=as_json, shown=secrets if show_values else None)
-    with progress_bar("Trials", 1) as progress:
-        found = run_probe(options, progress, secrets)
-    deliver(found)
+    with delivery(
+        options.out, options.junit, as_json=as_json, shown=secrets if show_values else None
+    ) as deliver:
+        with progress_bar("Trials", 1) as progress:
+            found = run_probe(options, progress, secrets, note)
+        deliver(found)
     raise Exit(found.exit_code)

@@ -5,17 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from irrevon_bench.cli.common import (
-    TIERS,
-    TIERS_IN_WORDS,
-    Json,
-    Junit,
-    Out,
-    ShowValues,
-    delivery,
-    one_of,
-    progress_bar,
-)
+from irrevon_bench.cli.common import TIERS, TIERS_IN_WORDS, Json, Junit, Out, ShowValues, one_of, progress_bar
 from irrevon_bench.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -67,6 +57,7 @@ def check(
     \b
     Example: irrevon-bench check --tier lookup -- python worker.py
     """
+    from irrevon_bench.cli.delivery import delivery
     from irrevon_bench.destinations.http.by_name import api_for
     from irrevon_bench.drivers.arguments import shown_command
     from irrevon_bench.drivers.secrets import Secrets
@@ -81,21 +72,22 @@ def check(
     tier = tasks[0].declaration.tier
     shown = shown_command(command, secrets := Secrets())
     runner = CheckRunner(command, api_for(api.lower(), tier), timeout, jobs, patience, secrets)
-    deliver = delivery(out, junit, as_json=as_json, shown=secrets if show_values else None)
-    with progress_bar("Trials", len(tasks)) as progress:
-        cases = runner.run(tasks, progress)
     given = [("--seed", str(seed), "0"), ("--api", api, "plain"), ("--timeout", f"{timeout:g}", "15")]
     given.append(("--patience", f"{patience:g}", "10"))
     flags = [word for flag, value, usual in given if value != usual for word in (flag, value)]
-    found = result.Check(
-        tier,
-        flags,
-        shown,
-        cases,
-        [path for path in map(str, every_choice(tier)) if path not in {case.path for case in cases}],
-        None if scenario is None else str(scenario),
-    ).result()
-    deliver(secrets.masked(found))
+    with delivery(out, junit, as_json=as_json, shown=secrets if show_values else None) as deliver:
+        with progress_bar("Trials", len(tasks)) as progress:
+            cases = runner.run(tasks, progress)
+        found = result.Check(
+            tier,
+            flags,
+            shown,
+            cases,
+            [path for path in map(str, every_choice(tier)) if path not in {case.path for case in cases}],
+            None if scenario is None else str(scenario),
+            runner.doubt,
+        ).result()
+        deliver(secrets.masked(found))
     raise Exit(found.exit_code)
 
 

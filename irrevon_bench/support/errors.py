@@ -35,6 +35,14 @@ class CannotTell(IrrevonError):
     exit_code = 3
 
 
+class Signalled(IrrevonError):
+    """A signal ended the command. The exit code is the one that a shell would report."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.exit_code = 128 + signal_number
+
+
 def unknown(what: str, value: str, choices: Iterable[str]) -> str:
     """Name a bad value, its nearest valid neighbour and all the valid choices."""
     choices = list(choices)

@@ -2,8 +2,9 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from secrets import token_hex
@@ -14,6 +15,7 @@ import msgspec
 from irrevon_bench.support.errors import CannotTell, CheckFailed, InputError
 
 T = TypeVar("T")
+LOCK = ".lock"
 MAX_BYTES = 1_000_000
 MAX_RESULT_BYTES = 500_000_000
 
@@ -74,12 +76,21 @@ def read_json(path: Path, kind: type[T]) -> T:
 def replace_file(path: Path, data: bytes) -> None:
     draft = path.with_name(f".{path.name}.{token_hex(4)}")
     try:
-        _write(draft, data)
-        draft.replace(path)
+        if _is_device(path):
+            path.write_bytes(data)
+        else:
+            _write(draft, data)
+            draft.replace(path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _is_device(path: Path) -> bool:
+    """Whether it is a device, a pipe or a name such as /dev/stdout, which must not be replaced by a file."""
+    return path.exists() and (not path.is_file() or str(path.parent) in ("/dev", "/dev/fd"))
 
 
 def require_new(path: Path) -> None:
@@ -90,15 +101,23 @@ def require_new(path: Path) -> None:
 
 def require_writable(path: Path) -> None:
     """Refuse a path that cannot be written. Call it before long work, so that no result is lost."""
-    if path.is_dir() or not os.access(path.parent, os.W_OK):
-        raise InputError(f"cannot write {path}: it is a folder, or its folder is missing or read-only")
+    with suppress(OSError):
+        if not _is_device(path):
+            tempfile.TemporaryFile(dir=path.parent).close()
+            return
+        if not path.is_dir() and os.access(path, os.W_OK):
+            return
+    raise InputError(f"cannot write {path}: it is a folder, or its folder is missing or read-only")
 
 
-def claim_folder(path: Path) -> None:
-    """Create a folder for results, or accept an empty one. Results are never overwritten."""
+def claim_folder(path: Path, leftovers: Sequence[str] = ()) -> None:
+    """Create a folder for results, or accept an empty one. Results are never overwritten.
+
+    A lock does not count, and nor does a name that matches one of `leftovers`.
+    """
     try:
         path.mkdir(parents=True, exist_ok=True)
-        if any(path.iterdir()):
+        if any(not any(map(each.match, (LOCK, *leftovers))) for each in path.iterdir()):
             raise InputError(f"{path} is not empty, and results are never overwritten; choose another folder")
     except OSError as error:
         raise InputError(f"cannot write to {path}: {error.strerror}") from None

@@ -34,6 +34,7 @@ class TrialRecord:
     is_skipped: bool = False
     facts: dict[str, Any] = field(default_factory=dict)  # its command's own keys in JSON
     episode: Episode | None = None  # of an agent; it holds the history
+    duration_s: float = 0.0  # in real time
 
     @property
     def result(self) -> str:

@@ -4,7 +4,10 @@ The trials are written first, so a folder is whole at every moment. COMMAND.json
 itself, so that a trial cannot drop out of its list unnoticed.
 """
 
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
@@ -13,11 +16,13 @@ from typing import Any
 import msgspec
 
 from irrevon_bench.support import files
-from irrevon_bench.support.errors import CheckFailed
+from irrevon_bench.support.errors import CheckFailed, InputError
+from irrevon_bench.support.lock import exclusive
 from irrevon_bench.support.version import RESULT_FORMAT
 from irrevon_bench.testing.result import Result, TrialRecord
 
 _TRIALS = "trials"
+_HALF_STORED = (_TRIALS, ".*.json.*")  # what a command leaves that is killed before its first file is whole
 
 
 @dataclass
@@ -32,11 +37,20 @@ class _Head:
 class ResultFolder:
     """Stores a result, as often as it grows. Each trial is written once."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, lock: os.stat_result | None = None) -> None:
+        self.path, self._lock = path, lock
         self._written: dict[int, tuple[str, TrialRecord]] = {}  # by the trial's id
 
     def save(self, result: Result) -> None:
+        try:
+            # A folder that was removed and made again may be another command's.
+            if self._lock and not os.path.samestat(self._lock, (self.path / files.LOCK).stat()):
+                raise InputError(f"cannot write to {self.path}: another folder has taken its place")
+            self._save(result)
+        except OSError as error:
+            raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
+
+    def _save(self, result: Result) -> None:
         trials, superseded = (list(map(self._write, each)) for each in (result.trials, result.superseded))
         head = _Head(RESULT_FORMAT, replace(result, trials=[], superseded=[]), trials, superseded)
         head.sha256 = _seal(msgspec.json.decode(msgspec.json.encode(head)))
@@ -49,6 +63,21 @@ class ResultFolder:
             files.replace_file(self.path / _TRIALS / f"{digest}.json", data)
             self._written[id(trial)] = digest, trial
         return self._written[id(trial)][0]
+
+
+@contextmanager
+def claimed(path: Path, resumes: str | None = None) -> Iterator[ResultFolder]:
+    """Keep a folder for this process alone. It may hold no result, but for one of the command `resumes`."""
+
+    def require_free(*leftovers: str) -> None:
+        if not (resumes and files.command_of(path) == resumes):
+            files.claim_folder(path, leftovers)
+
+    if not (path / files.LOCK).exists():  # or a folder of the user's would be left with our lock in it
+        require_free()
+    with exclusive(path):
+        require_free(*_HALF_STORED)
+        yield ResultFolder(path, (path / files.LOCK).stat())
 
 
 def load_result(folder: Path) -> Result:

@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 
 from irrevon_bench.bench.campaign.batch import RunResult
 from irrevon_bench.bench.campaign.blocks import BlockWriter
-from irrevon_bench.bench.campaign.lock import holding
 from irrevon_bench.destinations.http.plain import Plain
 from irrevon_bench.drivers.live import sql_store
 from irrevon_bench.drivers.live.arm_driver import TIMEOUT_S, ArmDriver, arm_pool
@@ -16,6 +15,7 @@ from irrevon_bench.drivers.live.driver import Conditions
 from irrevon_bench.model.events import History
 from irrevon_bench.oracle.judge import Judge
 from irrevon_bench.prereg.plan.schema import Plan, Run
+from irrevon_bench.support.lock import holding
 
 Hashes = dict[str, str] | None  # of the outside arms' code, if they are isolated
 # Not under TMPDIR, which differs from user to user.

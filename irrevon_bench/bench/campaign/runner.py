@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from irrevon_bench.bench.campaign.batch import RunResult, abilities, execute
-from irrevon_bench.bench.campaign.lock import exclusive
 from irrevon_bench.bench.campaign.pool import INLINE, Pool
 from irrevon_bench.bench.campaign.records import Closed, Finished, Launched, Opened, RunStarted
 from irrevon_bench.bench.campaign.state import Campaign
@@ -25,6 +24,7 @@ from irrevon_bench.prereg.plan.schema import Plan, Run, describe
 from irrevon_bench.prereg.study.registry import Document
 from irrevon_bench.support.environment import environment, now
 from irrevon_bench.support.errors import CannotTell, InputError
+from irrevon_bench.support.lock import exclusive
 from irrevon_bench.support.version import ENGINE, ORACLE, RELEASE
 
 if TYPE_CHECKING:

@@ -5,7 +5,6 @@ from pathlib import Path
 from secrets import token_hex
 from typing import TYPE_CHECKING
 
-from irrevon_bench.bench.campaign.lock import exclusive
 from irrevon_bench.bench.campaign.pool import Pool
 from irrevon_bench.bench.campaign.runner import Progress, StudyTie, run_campaign
 from irrevon_bench.bench.campaign.state import DEVELOPMENT
@@ -15,6 +14,7 @@ from irrevon_bench.prereg.study.folder import Study
 from irrevon_bench.prereg.study.registry import SIGNED, EntryKind, Seal
 from irrevon_bench.support import files
 from irrevon_bench.support.errors import CheckFailed, InputError
+from irrevon_bench.support.lock import exclusive
 
 if TYPE_CHECKING:
     from irrevon_bench.drivers.real.link import Link

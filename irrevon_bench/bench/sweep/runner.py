@@ -19,6 +19,7 @@ from irrevon_bench.prereg.plan.schema import Plan
 from irrevon_bench.support import files
 from irrevon_bench.support.draws import derive_seed
 from irrevon_bench.support.errors import InputError
+from irrevon_bench.support.lock import exclusive
 from irrevon_bench.support.version import SWEEP_FORMAT
 
 # One number, so that trading duplicates for losses is no gain.
@@ -29,9 +30,23 @@ _POINTS = "points"
 
 
 def run_sweep(base: Plan, axes: list[Axis], tier: str, folder: Path, pool: Pool, progress: Progress) -> Sweep:
-    planned, points = list(plans(base, axes)), list[Point]()
+    planned = list(plans(base, axes))
     if not (folder / _POINTS).is_dir():
         files.claim_folder(folder)
+    with exclusive(folder):
+        return _sweep(base, axes, tier, planned, folder, pool, progress)
+
+
+def _sweep(
+    base: Plan,
+    axes: list[Axis],
+    tier: str,
+    planned: list[tuple[list[int | float], Plan]],
+    folder: Path,
+    pool: Pool,
+    progress: Progress,
+) -> Sweep:
+    points = list[Point]()
     for point in (folder / _POINTS).glob("*"):
         require_resumable(point)
     names = [f"{_POINTS}/{_name(plan)}" for _, plan in planned]

@@ -46,6 +46,9 @@ class Program:
     writes_later: bool = False  # and the command does not wait for them
     run_s: float = 0  # the longest that a fault-free run took
 
+    def is_simulated(self, upstream: str) -> bool:
+        return bool((front := self.fronts.get(upstream)) and front.simulates)
+
 
 class Job(NamedTuple):
     """How one order is placed."""

@@ -97,7 +97,7 @@ class ProgramDriver:
             not program.steps or bool(strike and BLOWS[strike.fault].meets in SIGNALS)
         )
         sender = await self.crew.sender(exchange.port, may_guess=not must_be_sure)
-        if is_write and not ((front := program.fronts.get(asked.upstream)) and front.simulates):
+        if is_write and not program.is_simulated(asked.upstream):
             program.guard.spend_write()
         call = self.log.identify(sender.worker, exchange, sender.order, is_read=not is_write)
         call.is_once = matches(asked, program.writes)

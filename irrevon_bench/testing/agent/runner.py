@@ -1,8 +1,9 @@
 """Plays every episode that is not yet stored, and stores each as soon as it ends."""
 
 import asyncio
+import time
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from hashlib import sha256
 from pathlib import Path
 
@@ -18,12 +19,14 @@ from irrevon_bench.model import faults
 from irrevon_bench.model.faults.blows import BLOWS
 from irrevon_bench.support import files
 from irrevon_bench.support.errors import InputError
+from irrevon_bench.support.interruption import Interrupted, interruptible, side_by_side
 from irrevon_bench.support.shell import shell_command
 from irrevon_bench.testing.agent.result import Setup, fingerprint, slot_of
 from irrevon_bench.testing.result import Result, TrialRecord
-from irrevon_bench.testing.stored import ResultFolder, load_result
+from irrevon_bench.testing.stored import load_result
 
 Progress = Callable[[int, int], None]
+Keep = Callable[[Result], None]  # stores the result so far
 OFFERED = faults.offered(
     {"none", *BLOWS} - {"other-order", "restarted", "later"}
 )  # an episode is one order, and one agent
@@ -34,14 +37,14 @@ _USUAL = (
 )
 
 
-def run_agent(options: AgentOptions, progress: Progress, secrets: Secrets) -> Result:
+def run_agent(options: AgentOptions, progress: Progress, secrets: Secrets, keep: Keep) -> Result:
     if not options.command and not (options.model and options.base_url):
         raise InputError("give --model and --base-url, or name your own agent after --")
     if options.guard and "," in options.guard:
         raise InputError("--guard takes one arm; `report --beside` compares several runs")
     tasks = {each.name: each for each in choose_tasks(options.tasks, options.task_file)}
     with secrets.guarding_errors(), reaped() as workspace, watchdog.watching():
-        return asyncio.run(_run(options, tasks, workspace, progress, secrets))
+        return asyncio.run(_run(options, tasks, workspace, progress, secrets, keep))
 
 
 async def _run(
@@ -50,26 +53,34 @@ async def _run(
     workspace: Workspace,
     progress: Progress,
     secrets: Secrets,
+    keep: Keep,
 ) -> Result:
     guard_name, guard = next(iter(named_arms(options.guard).items())) if options.guard else (None, None)
     endpoint = Endpoint(options.base_url, options.timeout) if options.base_url else None
     player = Player(options, endpoint, guard, workspace, secrets)
     setup = _setup(options, tasks, guard_name, secrets)
-    attempts, folder = _stored(setup, options.out), options.out and ResultFolder(options.out)
+    attempts = _stored(setup, options.out)
     done, slots = {slot_of(each) for each in attempts if not each.facts["invalid"]}, setup.slots
     due = iter([slot for slot in slots if slot not in done])
 
     async def work() -> None:
         for task, fault, seed in due:
+            began_s = time.monotonic()
             episode = await AgentDriver(player, tasks[task], fault, seed).play()
             attempts.append(setup.record(secrets.masked(episode)))
-            if folder:
-                folder.save(setup.result(attempts))
+            attempts[-1].duration_s = time.monotonic() - began_s
+            if options.out:
+                keep(setup.result(attempts))
             done.add((task, fault, seed))
             progress(len(done), len(slots))
 
+    keep(setup.result(attempts))
     try:
-        await asyncio.gather(*(work() for _ in range(options.jobs)))
+        async with interruptible():
+            await side_by_side(work, options.jobs)
+    except Interrupted as reason:
+        resumes = "; the same `agent` command resumes" if options.out else ""
+        return replace(setup.result(attempts), doubt=f"{reason}{resumes}")
     finally:
         if endpoint:
             await endpoint.client.aclose()
@@ -101,7 +112,7 @@ def _setup(options: AgentOptions, tasks: dict[str, Chosen], guard: str | None, s
 
 
 def _stored(setup: Setup, folder: Path | None) -> list[TrialRecord]:
-    """The attempts that a folder already holds. A new folder is claimed."""
+    """The attempts that a folder already holds."""
     if folder is not None and files.command_of(folder) == "agent":
         stored, shown = load_result(folder), {"flags": "", "command": "", "player": ""}
         if stored.settings | shown != asdict(setup) | shown:  # digests differ from run to run
@@ -109,7 +120,4 @@ def _stored(setup: Setup, folder: Path | None) -> list[TrialRecord]:
                 f"{folder} holds a run with other settings, tasks or faults; choose another --out"
             )
         return [*stored.superseded, *stored.trials]
-    if folder is not None:
-        files.claim_folder(folder)
-        ResultFolder(folder).save(setup.result([]))
     return []

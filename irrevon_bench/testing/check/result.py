@@ -47,6 +47,7 @@ class CheckTrial:
     doubt: str | None  # why it proves nothing, even if it looks clean
     strays: int  # processes that left the worker's group, and were killed
     void: bool = False  # the doubt is so grave that nothing is held against the worker
+    duration_s: float = 0.0
 
     @property
     def name(self) -> str:
@@ -104,6 +105,7 @@ class Check:
     cases: list[CheckTrial]
     not_covered: list[str]  # as FAMILY/VARIANT
     scenario: str | None = None  # the file that was played in place of the faults
+    doubt: str | None = None  # why it could not go on
 
     def result(self) -> Result:
         repeats, records, families = Counter[str](), [], dict[str, list[TrialRecord]]()
@@ -128,6 +130,7 @@ class Check:
             PILOT,
             f"{PILOT_CAVEAT} The destination is a simulated {self.tier}; sockets and kills are real.",
             records,
+            doubt=self.doubt,
             notes=self._notes(records),
             not_tried=list(dict.fromkeys(map(self._left_out, self.not_covered))),
             facts=facts,
@@ -162,6 +165,7 @@ class Check:
                 "worker_failures": [stop.detail for stop in case.stops],
                 "stray_processes": case.strays,
             },
+            duration_s=case.duration_s,
         )
 
     def _notes(self, records: list[TrialRecord]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -28,6 +29,7 @@ from irrevon_bench.oracle.cause import false_claims, violations
 from irrevon_bench.ports import Declaration, EffectClass
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.support.hidden import quoted
+from irrevon_bench.support.interruption import Interrupted, interruptible, side_by_side
 from irrevon_bench.testing.check import doubts, trials
 from irrevon_bench.testing.check.doubts import NEVER_FIRED, doubt_of, why_unfit
 from irrevon_bench.testing.check.result import CheckTrial
@@ -98,6 +100,7 @@ class CheckRunner:
     jobs: int
     patience_s: float = PATIENCE_S
     secrets: Secrets = field(default_factory=Secrets)
+    doubt: str | None = field(default=None, init=False)  # why it could not go on
     _start_ms: int = field(default=0, init=False)  # the slowest so far
     _declared: tuple[str, ...] = field(default=(), init=False)
 
@@ -110,30 +113,41 @@ class CheckRunner:
     async def _run(
         self, tasks: Sequence[CheckTask], workspace: Workspace, progress: Callable[[int], None]
     ) -> list[CheckTrial]:
-        first = task_for(_NO_FAULT, tasks[0].declaration.tier, 0, 0)
-        played = await self._play(first, first.build(1), workspace)
-        plain = played.case
-        if plain.void:
-            return [plain]
-        if unfit := why_unfit(played.driver, plain.history):
-            _require_start(plain)
-            return [replace(plain, doubt=unfit, void=True)]
-        if any(each.kind == FALSE_CLAIM for each in plain.findings) and played.driver.upstream.given_up:
-            self.patience_s = min(self.patience_s, 1)  # it will not finish under a fault either
-        self._start_ms = doubts.start_ms(plain.history)
-        cases: dict[int, CheckTrial] = {}
-        waiting = enumerate(tasks)
+        plain, cases, waiting = None, dict[int, CheckTrial](), enumerate(tasks)
 
         async def work() -> None:
             for index, task in waiting:
                 play = self._late if str(task.choice) in trials.LATE_SENDS else self._until_it_fires
-                cases[index] = await play(task, workspace)
+                began_s, case = time.monotonic(), await play(task, workspace)
+                cases[index] = replace(case, duration_s=time.monotonic() - began_s)
                 progress(len(cases))
 
-        await asyncio.gather(*(work() for _ in range(self.jobs)))
-        found = [cases[index] for index in range(len(tasks))]
-        is_news = (plain.findings or plain.cannot_tell) and not any(case.findings for case in found)
-        return [plain, *found] if is_news else found
+        try:
+            async with interruptible():
+                if (plain := await self._fault_free(tasks[0].declaration.tier, workspace)).void:
+                    return [plain]
+                await side_by_side(work, self.jobs)
+        except Interrupted as reason:
+            self.doubt = str(reason)
+        found = [cases[index] for index in sorted(cases)]
+        if plain and (plain.findings or plain.cannot_tell) and not any(case.findings for case in found):
+            return [plain, *found]
+        return found
+
+    async def _fault_free(self, tier: str, workspace: Workspace) -> CheckTrial:
+        """Play a delivery with no fault, and learn from it. It is void if no trial could tell anything."""
+        first, began_s = task_for(_NO_FAULT, tier, 0, 0), time.monotonic()
+        played = await self._play(first, first.build(1), workspace)
+        plain = replace(played.case, duration_s=time.monotonic() - began_s)
+        if plain.void:
+            return plain
+        if unfit := why_unfit(played.driver, plain.history):
+            _require_start(plain)
+            return replace(plain, doubt=unfit, void=True)
+        if any(each.kind == FALSE_CLAIM for each in plain.findings) and played.driver.upstream.given_up:
+            self.patience_s = min(self.patience_s, 1)  # it will not finish under a fault either
+        self._start_ms = doubts.start_ms(plain.history)
+        return plain
 
     async def _until_it_fires(self, task: CheckTask, workspace: Workspace) -> CheckTrial:
         for stretch in _STRETCHES:

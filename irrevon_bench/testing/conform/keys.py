@@ -13,7 +13,7 @@ from irrevon_bench.testing.conform.result import Grade, Graded
 
 AT_ONCE = 8
 HANG_UP_AT = (0.0, 0.25, 0.5, 0.8)  # shares of the time that an ordinary request takes
-_KILLS_IN_FLIGHT = 6
+KILLS_IN_FLIGHT = 6
 
 
 class Repeat(NamedTuple):
@@ -208,7 +208,7 @@ async def crash(books: Books, service: Service) -> AsyncIterator[Graded]:
     if books.witness is None:
         raise Unclear("only --count or --lookup can see an effect whose reply was never sent")
     too_early_s, late_enough_s = 0.0, 1.2 * books.subject.latency_s
-    for _ in range(_KILLS_IN_FLIGHT):
+    for _ in range(KILLS_IN_FLIGHT):
         delay_s, order = (too_early_s + late_enough_s) / 2, await books.begin()
         client = await order.leave_unanswered()
         await asyncio.sleep(delay_s)

@@ -14,6 +14,7 @@ from irrevon_bench.testing.conform.result import Grade, Graded
 
 _SAMPLES = 5
 _BATCHES = (3, 12, 31, 55, 105)  # totals, each just past some usual page size
+LOOKUP_WRITES = _SAMPLES + _BATCHES[-1]  # at most
 _POLL_S = 0.02
 _OF_PAGING = re.compile(r"next|cursor|more|offset|page|total|continu", re.IGNORECASE)
 

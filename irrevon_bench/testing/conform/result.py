@@ -107,6 +107,7 @@ class Conformance:
     natural_key: int | None = None  # the status with which it refuses a repeated order, whatever the key
     wants_quotes: bool = False  # around its key
     scope: str = ""  # what was watched, and what was assumed
+    durations_s: dict[str, float] = field(default_factory=dict)  # by check
 
     @property
     def tier(self) -> str | None:
@@ -177,6 +178,7 @@ class Conformance:
             label=check.result.value,
             remark=check.detail,
             is_skipped=check.result in (Grade.FAIL, Grade.NOT_TRIED),  # the service does not promise it
+            duration_s=self.durations_s.get(name, 0),
         )
 
     def _tier_record(self) -> TrialRecord:

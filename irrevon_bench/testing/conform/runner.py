@@ -1,6 +1,7 @@
 """Runs the checks in an order in which each can use what the earlier ones found."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -20,18 +21,20 @@ from irrevon_bench.drivers.secrets import Secrets
 from irrevon_bench.drivers.wires.http.client import NoReply
 from irrevon_bench.drivers.wires.upstreams import readiness
 from irrevon_bench.drivers.witnesses import Count, CountFailed, Counts, Witness, by_command
+from irrevon_bench.support.interruption import Interrupted, interruptible
 from irrevon_bench.testing.conform import bodies, keys
 from irrevon_bench.testing.conform.books import Books
+from irrevon_bench.testing.conform.budget import REPEATS, forecast
 from irrevon_bench.testing.conform.lookup import lookup
 from irrevon_bench.testing.conform.options import USUAL_KEY_HEADER, ConformOptions, measured, with_quoted_key
 from irrevon_bench.testing.conform.order import Subject, Unclear
 from irrevon_bench.testing.conform.result import CHECKS, Conformance, Grade, Graded
 from irrevon_bench.testing.conform.tool import Connected, connect
 
-REPEATS = 3
 _DOUBTS = (Unclear, CountFailed, Unreadable, NoReply)
 _GRAVITY = list(Grade)
 _NEED_A_WITNESS = ("replay", "concurrent", "crash")
+_UNCONFIRMED = Graded(Grade.CANNOT_TELL, "The run ended before a shared count could confirm this check.")
 
 
 class Measured(NamedTuple):
@@ -43,8 +46,9 @@ def run_conform(
     options: ConformOptions,
     progress: Callable[[int], None] = lambda checks: None,
     secrets: Secrets | None = None,
+    warn: Callable[[str], None] = lambda _: None,
 ) -> Measured:
-    guard = Guard(options.max_writes, secrets=secrets or Secrets())
+    guard = Guard(options.max_writes, secrets=secrets or Secrets(), warn=warn)
     refuse_live_keys(*options.command)
     with guard.secrets.guarding_errors():
         link = Link(options.file, guard, allow_remote=options.allow_remote)
@@ -71,6 +75,7 @@ class _Checks:
         )
         self._checks: dict[str, Graded] = {}
         self._trials: dict[str, list[Graded]] = {}
+        self._durations_s: dict[str, float] = {}
         self._honours_keys: bool | None = None
         self._natural_key: int | None = None  # the status with which a repeated order is refused
         self._lags_ms: list[int] = []
@@ -79,18 +84,9 @@ class _Checks:
     async def run(self) -> Conformance:
         options, file, guard, doubt = self._options, self._options.file, self._subject.link.guard, None
         try:
-            if self._service:
-                await self._service.start()
-            if options.tool:
-                self._tool = await connect(file, options.tool, self._subject.link)
-                self._subject.file = file.model_copy(update={"create": self._tool.create})
-            await self._learn()
-            await (
-                self._check_hint()
-                if options.tool and not file.create.mentions("{key}")
-                else self._check_all()
-            )
-        except (*_DOUBTS, OverLimit) as reason:
+            async with interruptible():
+                await self._play()
+        except (*_DOUBTS, OverLimit, Interrupted) as reason:
             doubt = str(reason)
         finally:
             await self._supervisor.close()
@@ -121,7 +117,24 @@ class _Checks:
             self._natural_key,
             not self._tool and self._subject.file is not file,
             self._scope(),
+            self._durations_s,
         )
+
+    async def _play(self) -> None:
+        options, file = self._options, self._options.file
+        if self._service:
+            await self._service.start()
+        if options.tool:
+            self._tool = await connect(file, options.tool, self._subject.link)
+            self._subject.file = file.model_copy(update={"create": self._tool.create})
+        await self._learn()
+        await (
+            self._check_hint() if options.tool and not file.create.mentions("{key}") else self._check_all()
+        )
+
+    def _foresee(self) -> None:
+        writes = forecast(self._options, honours_keys=self._honours_keys, is_shared=self._books.is_shared)
+        self._subject.link.guard.foresee(writes)
 
     def _scope(self) -> str:
         if (witness := self._books.witness) is None:
@@ -149,6 +162,7 @@ class _Checks:
 
     async def _check_all(self) -> None:
         file, books = self._subject.file, self._books
+        self._foresee()
         await self._settled(self._check_repeats)
         if self._honours_keys and self._service and self._tool and self._tool.has_session:
             self._checks["crash"] = Graded(
@@ -200,6 +214,7 @@ class _Checks:
         if self._honours_keys is False and await self._takes_a_quoted_key():
             await self._classify()
         if self._honours_keys:
+            self._foresee()
             await self._check_keys()
         elif self._natural_key:
             await self._check(
@@ -219,8 +234,9 @@ class _Checks:
 
     async def _check_hint(self) -> None:
         """A tool with no key can only promise that the same arguments again do nothing more."""
-        self._books.is_alone = True
+        self._books.is_alone, began_s = True, time.monotonic()
         repeats = [await keys.replay(self._books) for _ in range(REPEATS)]
+        self._durations_s["replay"] = time.monotonic() - began_s
         worst = max(repeats, key=lambda each: each.effects)
         self._honours_keys = worst.effects == 1
         result, left = (
@@ -272,7 +288,7 @@ class _Checks:
     async def _check(
         self, name: str, trials: Callable[[], AsyncIterator[Graded]], *, to_the_end: bool = False
     ) -> None:
-        books, done = self._books, list[Graded]()
+        books, done, began_s = self._books, list[Graded](), time.monotonic()
         self._trials[name] = done
         try:
             async for check in trials():
@@ -290,10 +306,12 @@ class _Checks:
             and name != "lookup"
         ):
             books.is_alone = True  # another order's effect may have been counted for it
+            self._checks[name] = _UNCONFIRMED
             await self._check(name, trials, to_the_end=to_the_end)
             books.is_alone = False
             if books.witness and self._checks[name].result is not Grade.FAIL:
                 books.witness.has_drifted = True
+        self._durations_s[name] = time.monotonic() - began_s
         self._progress(len(self._checks))
 
     def _blame_late(self, late: Graded) -> None:

@@ -6,7 +6,7 @@ from math import ceil
 
 from irrevon_bench.drivers.trial.driver import ProgramDriver, Strike
 from irrevon_bench.drivers.witnesses import CountFailed, Counts, Witness
-from irrevon_bench.model.calls import Counted, Source
+from irrevon_bench.model.calls import Counted, Source, WireHistory
 from irrevon_bench.model.findings import DUPLICATE
 from irrevon_bench.oracle.programs.evidence import accounts
 from irrevon_bench.oracle.programs.trace import WireTrace
@@ -17,12 +17,14 @@ _UNCONFIRMED = (
     "a count that all orders share showed a duplicate, which did not come again when the trial was played "
     "alone; count only what belongs to $IRREVON_RUN"
 )
+_CUT_SHORT = "the run ended before --count could confirm this trial; let it finish"
 
 
 class Counting:
     def __init__(self, witness: Witness, play: Play) -> None:
         self._witness, self._play = witness, play
         self._open: set[ProgramDriver] = set()  # the trials in which more effects may have been still to show
+        self._confirmed: set[ProgramDriver] = set()
 
     async def read(self, driver: ProgramDriver, *, is_alone: bool = False) -> None:
         """Put the count into a trial's log."""
@@ -58,6 +60,20 @@ class Counting:
         ):
             await self._holds_alone(drivers, driver)
 
+    def withhold(self, drivers: list[ProgramDriver]) -> None:
+        """Take back what `confirm` had yet to confirm. A finding that needs no count stands."""
+        for driver in set(drivers) - self._confirmed:
+            log = driver.log
+            if self._is_suspect(driver):
+                uncounted: WireHistory = [each for each in log.events if not isinstance(each, Counted)]
+                found, without = ({f.kind for f in judge(each).findings} for each in (log.events, uncounted))
+                if without and without <= found:
+                    log.events[:] = uncounted
+                else:
+                    log.doubt(_CUT_SHORT, voids=True)
+            elif driver in self._open and not judge(log.events).findings:
+                log.doubt(_CUT_SHORT)
+
     async def _recount(self, drivers: list[ProgramDriver]) -> None:
         for log in (driver.log for driver in drivers):
             for event in [each for each in log.events if isinstance(each, Counted)]:
@@ -81,6 +97,7 @@ class Counting:
         await self._witness.rest()
         await self.read(again := await self._play(first.strikes), is_alone=True)
         self._open -= {first, again}
+        self._confirmed.add(again)
         before, after = (
             [each.kind for each in judge(driver.log.events).findings] for driver in (first, again)
         )

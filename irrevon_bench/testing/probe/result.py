@@ -121,4 +121,5 @@ class Probe:
             column,
             [first.fault],
             facts={"fault": first.fault, "step": step, "second_fault": second},
+            duration_s=max((event.at_ms for event in trial.history), default=0) / 1000,
         )

@@ -21,8 +21,9 @@ from irrevon_bench.model.findings import DUPLICATE
 from irrevon_bench.oracle.programs import causes
 from irrevon_bench.oracle.programs.trace import WireTrace
 from irrevon_bench.oracle.programs.verdict import judge
+from irrevon_bench.support.interruption import Interrupted, interruptible
 from irrevon_bench.support.shell import shell_command
-from irrevon_bench.testing.probe import outside, plan
+from irrevon_bench.testing.probe import budget, outside, plan
 from irrevon_bench.testing.probe.counting import Counting
 from irrevon_bench.testing.probe.learning import Lessons, Unfit, Unsound
 from irrevon_bench.testing.probe.options import ProbeOptions
@@ -35,9 +36,13 @@ _WITNESSES = {Source.SIMULATOR: "the simulator", Source.COUNT: "--count", Source
 
 
 def run_probe(
-    options: ProbeOptions, progress: Progress = lambda *_: None, secrets: Secrets | None = None
+    options: ProbeOptions,
+    progress: Progress = lambda *_: None,
+    secrets: Secrets | None = None,
+    warn: Callable[[str], None] = lambda _: None,
 ) -> Result:
-    guard, faults = Guard(options.max_writes, secrets=secrets or Secrets()), plan.chosen_faults(options)
+    guard = Guard(options.max_writes, secrets=secrets or Secrets(), warn=warn)
+    faults = plan.chosen_faults(options)
     refuse_live_keys(*options.command, *chain(*options.replay_flags()))
     typed = shown_command(options.command, guard.secrets), _shown_flags(options, guard.secrets)
 
@@ -83,15 +88,16 @@ class _Planner:
         doubt, unsound = None, []
         async with session.opened():
             try:
-                await lessons.fix_steps()
-                steps = plan.chosen_steps(session.program.steps, self._options.steps)
-                if not self._options.dry_run:
-                    await lessons.find_witnesses()
-                    await self._play_all(steps, progress)
+                async with interruptible():
+                    await lessons.fix_steps()
+                    steps = plan.chosen_steps(session.program.steps, self._options.steps)
+                    if not self._options.dry_run:
+                        await lessons.find_witnesses()
+                        await self._play_all(steps, progress)
             except Unsound as harm:
                 last = lessons.runs[-1]
                 unsound = [ProbeTrial([Strike("none")], last.log.events, last.crew.output, [harm.finding])]
-            except (Unfit, OverLimit, CountFailed) as reason:
+            except (Unfit, OverLimit, CountFailed, Interrupted) as reason:
                 doubt = str(reason)
         doubt = next(filter(None, [doubt, *lessons.doubts, lessons.late_write()]), None)
         doubt = outside.with_escape(doubt, session.lookout)
@@ -110,6 +116,10 @@ class _Planner:
             raise Unfit("none of these faults has a meaning for these steps")
         if len(steps) < len(session.program.steps):
             self._notes.append(f"Faults struck only {len(steps)} of the steps, as --steps asked.")
+        writes = budget.forecast(
+            trials, self._lessons.runs[-1], options.depth, is_counted=bool(self._counting)
+        )
+        session.program.guard.foresee(writes)
         recoveries = plan.Recoveries(self._lessons.runs[-1].log.events, options.then)
         try:
             for done, strikes in enumerate(trials, 1):  # it grows on the way
@@ -121,12 +131,12 @@ class _Planner:
                     if strikes[0].fault == "restarted" and await self._ignores_a_repeat():
                         trials.append([*strikes, Strike("redelivered")])
                 progress(done, len(trials))
-        except OverLimit:
-            if self._counting:  # what rests on a count cannot be confirmed without further writes
-                self._played.clear()
+            if self._counting:
+                await self._counting.confirm(self._played, session.new_token())
+        except BaseException:
+            if self._counting:
+                self._counting.withhold(self._played)
             raise
-        if self._counting:
-            await self._counting.confirm(self._played, session.new_token())
 
     async def _play(self, strikes: list[Strike]) -> ProgramDriver:
         driver = await self._session.play(strikes)

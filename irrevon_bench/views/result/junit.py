@@ -18,6 +18,7 @@ def as_junit(result: Result) -> bytes:
         "tests": str(len(trials)),
         "failures": str(results[FAILED]),
         "errors": str(results[CANNOT_TELL]),
+        "time": f"{sum(trial.duration_s for trial in trials):.3f}",
     }
     suites = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(suites, "testsuite", counts, name=f"irrevon-bench {result.command}")
@@ -26,7 +27,8 @@ def as_junit(result: Result) -> bytes:
         seen[trial.test] += 1
         group, name = map(printable, trial.test)
         name += f" {seen[trial.test]}" if seen[trial.test] > 1 else ""
-        _describe(ElementTree.SubElement(suite, "testcase", classname=group, name=name), result, trial)
+        about = {"classname": group, "name": name, "time": f"{trial.duration_s:.3f}"}
+        _describe(ElementTree.SubElement(suite, "testcase", about), result, trial)
     ElementTree.indent(suites)
     xml: bytes = ElementTree.tostring(suites, encoding="utf-8", xml_declaration=True)
     return xml

@@ -7,11 +7,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from irrevon_bench.support.errors import InputError
+from irrevon_bench.support.files import LOCK
 
 
 def exclusive(folder: Path) -> AbstractContextManager[None]:
     refusal = f"another process is working in {folder}; wait for it, or choose another folder"
-    return holding(folder / ".lock", refusal)
+    return holding(folder / LOCK, refusal)
 
 
 @contextmanager
