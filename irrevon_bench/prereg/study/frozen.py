@@ -31,6 +31,7 @@ DECIDES_RESULTS = (
     "support/environment.py",
     "support/errors.py",
     "support/files.py",
+    "support/lock.py",
     "support/migrations.py",
     "support/hidden.py",
     "support/printable.py",
