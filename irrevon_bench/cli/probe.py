@@ -31,10 +31,23 @@ def probe(
         Several,
         Option(
             metavar="[NAME=]URL",
-            help="The service, or a simulated one: stripe, twilio, plain or any. Can be repeated.",
+            help=(
+                "A service, as http, smtp, postgresql, redis or tcp://…, or a simulated one: stripe, "
+                "twilio, "
+            )
+            "smtp, plain or any. Can be repeated.",
         ),
     ] = None,
     count: Count = None,
+    db: Annotated[
+        str | None, Option(metavar="URL", help="Your program's database, to see its rows and amounts.")
+    ] = None,
+    tables: Annotated[
+        Several, Option(metavar="GLOB", help="The tables of --db that are effects. Commas join.")
+    ] = None,
+    before: Annotated[
+        str | None, Option(metavar="CMD", help="Seeds or resets before each trial. Gets IRREVON_RUN.")
+    ] = None,
     faults: Annotated[
         str | None, Option(metavar="F,G", help="Faults or families.  [default: the usual ones]")
     ] = None,

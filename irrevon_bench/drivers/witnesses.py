@@ -80,7 +80,7 @@ class Witness:
 
     async def change(self, run: str) -> Counts:
         """How it has moved since this order began."""
-        return _change(self._before[run], await self._count(run))
+        return change_of(self._before[run], await self._count(run))
 
     async def learn(self, runs: list[str], since_s: float) -> None:
         """Wait until two fault-free orders have shown in full. Each must have moved it as the other did."""
@@ -94,7 +94,7 @@ class Witness:
 
         (both, own), self.lag_s = await self._settled(read, since_s, quiet_s)
         # A count that has moved for an order that nobody placed is moved by all.
-        self.is_shared = bool(_change(self._before[first], await self._count(first[:-6] + "000000")))
+        self.is_shared = bool(change_of(self._before[first], await self._count(first[:-6] + "000000")))
         if not both:
             raise NeverMoved("the count never moved after a write that succeeded; check it, or raise --late")
         self.unit = {name: by // 2 for name, by in both.items()} if self.is_shared else both
@@ -112,16 +112,16 @@ class Witness:
         """
 
         def quiet_s(moved: Counts) -> float:
-            if _reaches(moved, most):
+            if reaches(moved, most):
                 return 0
             return (
                 min(_QUIET_S + 2 * self.lag_s, _BRIEF_S)
-                if _reaches(moved, least) and not is_alone
+                if reaches(moved, least) and not is_alone
                 else self.patience_s
             )
 
         moved, _ = await self._settled(lambda: self.change(run), since_s, quiet_s)
-        if not _reaches(moved, most):
+        if not reaches(moved, most):
             self._open_until_s = since_s + self.patience_s
         self._last = {
             name: self._before[run].get(name, 0) + moved.get(name, 0) for name in self._before[run] | moved
@@ -140,7 +140,7 @@ class Witness:
         answer, since_s = await forward(), time.monotonic()
 
         def may_move_again(now: Counts) -> bool:
-            return now == before or (may_be_several and not _reaches(now, self.unit))
+            return now == before or (may_be_several and not reaches(now, self.unit))
 
         after, lag_s = await self._settled(
             lambda: self.change(run),
@@ -148,7 +148,7 @@ class Witness:
             lambda now: self.patience_s if may_move_again(now) else _QUIET_S,
         )
         self.lag_s = max(self.lag_s, lag_s)
-        return answer, _change(before, after)
+        return answer, change_of(before, after)
 
     async def rest(self) -> None:
         """Wait until no earlier order can move it any more."""
@@ -156,7 +156,7 @@ class Witness:
         await asyncio.sleep(wait_s)
 
     def _in_unit(self, before: Counts, after: Counts) -> Counts:
-        return {name: by for name, by in _change(before, after).items() if name in self.unit}
+        return {name: by for name, by in change_of(before, after).items() if name in self.unit}
 
     async def _settled(
         self, read: Callable[[], Awaitable[T]], since_s: float, quiet_s: Callable[[T], float]
@@ -167,11 +167,11 @@ class Witness:
         return found
 
 
-def _reaches(moved: Counts, target: Counts | None) -> bool:
+def reaches(moved: Counts, target: Counts | None) -> bool:
     return target is not None and all(abs(moved.get(name, 0)) >= abs(by) for name, by in target.items())
 
 
-def _change(before: Counts, after: Counts) -> Counts:
+def change_of(before: Counts, after: Counts) -> Counts:
     moved = {name: after.get(name, 0) - before.get(name, 0) for name in before | after}
     return {name: by for name, by in moved.items() if by}
 

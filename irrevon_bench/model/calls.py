@@ -9,6 +9,7 @@ from enum import StrEnum
 from irrevon_bench.model.events import Event, Timed
 
 ADDRESS = "the address"  # its name among a request's parts
+AMOUNT_SCALE = 10_000  # an amount is held as a whole number of such parts
 
 
 class Role(StrEnum):
@@ -17,6 +18,7 @@ class Role(StrEnum):
     UNDO = "undo"  # a write that is no step, and names what a step made
     OTHER = "other"  # any other write for the order
     NO_ORDER = "no order"  # a write that is no step, and belongs to no order
+    BOOKKEEPING = "bookkeeping"  # a write that is no step, on a wire where programs keep their own state
 
 
 class Acceptance(StrEnum):
@@ -33,6 +35,15 @@ class Source(StrEnum):
     REPLIES = "replies"
     COUNT = "count"
     SIMULATOR = "simulator"
+    TALLY = "tally"  # a witness alone: this line of the ledger belongs to no request
+
+
+class Measured(StrEnum):
+    """What a tally adds up."""
+
+    ROWS = "rows"
+    AMOUNT = "amount"
+    COUNT = "count"
 
 
 class Ending(StrEnum):
@@ -59,6 +70,8 @@ class StepFixed(Timed, tag="step"):
     keeps_keys: bool | None = None  # the service was seen to remember a key, or to ignore one
     tier: str | None = None  # of a simulated service
     is_own_server: bool = False  # its upstream is the process of --start
+    is_effect: bool = True  # otherwise it is bookkeeping, or a table that may be a log
+    measured: Measured | None = None
 
 
 class Started(Timed, tag="started"):
@@ -120,6 +133,12 @@ class Counted(Timed, tag="counted"):
     order: int | None = None  # None: all orders move the same count
 
 
+class Tallied(Timed, tag="tallied"):
+    """How the program's database changed in this trial, by table or column."""
+
+    change: dict[str, int]
+
+
 class Doubted(Timed, tag="doubted"):
     """The trial was not what it was meant to be. Nothing that is missing is held against the program."""
 
@@ -133,5 +152,5 @@ class Ended(Timed, tag="ended"):
     how: Ending
 
 
-WireEvent = Event | StepFixed | Started | Called | Served | Heard | Counted | Doubted | Ended
+WireEvent = Event | StepFixed | Started | Called | Served | Heard | Counted | Tallied | Doubted | Ended
 WireHistory = list[WireEvent]

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ from irrevon_bench.drivers.processes.supervisor import Supervisor
 from irrevon_bench.drivers.trial.recorder import Recorder
 from irrevon_bench.drivers.trial.steps import Step
 from irrevon_bench.drivers.wires.base import Front
-from irrevon_bench.model.calls import Ending
+from irrevon_bench.drivers.witnesses import Counts
+from irrevon_bench.model.calls import Ending, Measured, Source, StepFixed
 from irrevon_bench.model.events import StopReason
 
 _TICK_S, _DRAIN_PAUSE_S = 0.01, 0.1
@@ -42,9 +44,25 @@ class Program:
     service: Service | None = None
     lookout: Lookout | None = None
     steps: Sequence[Step] = ()
+    tallies: Sequence[StepFixed] = ()
+    glance: Callable[[str], Awaitable[Counts]] | None = (
+        None  # how the witnesses have moved for an order so far
+    )
+    lock: Callable[[], AbstractContextManager[None]] | None = None  # keeps its database's writers waiting
+    is_learning: bool = True  # its steps are not fixed yet
     is_triggered: bool = False  # a process that outlives the command makes writes
     writes_later: bool = False  # and the command does not wait for them
     run_s: float = 0  # the longest that a fault-free run took
+
+    @property
+    def has_effect_steps(self) -> bool:
+        return any(step.fixed.is_effect for step in self.steps)
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether --count speaks for anything."""
+        lines = [*(step.fixed for step in self.steps), *self.tallies]
+        return any(each.source is Source.COUNT or each.measured is Measured.COUNT for each in lines)
 
     def is_simulated(self, upstream: str) -> bool:
         return bool((front := self.fronts.get(upstream)) and front.simulates)
@@ -89,6 +107,15 @@ class Crew:
     @property
     def commands_running(self) -> int:
         return sum(not child.gone for child in self._commands)
+
+    @property
+    def workers(self) -> list[Child]:
+        """The running children that do the work: the service if the command only triggers it."""
+        is_served = self._program.is_triggered and self._program.service is not None
+        return [each for each in self.alive() if not each.gone and (each in self._commands) != is_served]
+
+    def worker_of(self, child: Child) -> int:
+        return self._senders[child].worker
 
     def alive(self) -> list[Child]:
         """The children that may still act, by themselves or through what they left behind."""
@@ -179,7 +206,7 @@ class Crew:
     async def _run(self, order: int, what: str = "command") -> Child:
         job, program = self._jobs[order], self._program
         # The time for which we hold its requests is not held against it.
-        timeout_s = program.timeout_s + (program.late_s if program.steps else 0)
+        timeout_s = program.timeout_s + (0 if program.is_learning else program.late_s)
         if self.clock:  # a timed wait may never end under a moved clock
             timeout_s = min(timeout_s, 4 * program.run_s + 2 * program.late_s + 2)
         words, variables = job.drain if what == "drain" else job.command, {**job.variables, **self.clock}
@@ -252,10 +279,12 @@ class Crew:
 
     async def _stays_quiet(self, orders: int, longest_s: float) -> bool:
         program, stirred_s, began_s = self._program, self.last_stir_s, time.monotonic()
-        if program.steps and not program.is_triggered:
+        if not (program.is_learning or program.is_triggered):
             return True
         is_missing = (
-            not all(map(self._log.is_complete, range(orders))) if program.steps else not self._log.calls
+            not (self._log.calls or program.glance)
+            if program.is_learning
+            else not all(map(self._log.is_complete, range(orders)))
         )
         quiet_s = program.settle_s * (_PATIENCE if is_missing else 1)
         if not (program.is_triggered or program.service):

@@ -3,8 +3,10 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 from irrevon_bench.drivers.guard import OverLimit
 from irrevon_bench.drivers.processes import clock
@@ -13,7 +15,9 @@ from irrevon_bench.drivers.processes.child import socket_owner
 from irrevon_bench.drivers.trial.crew import Crew, Job, Program, Sender
 from irrevon_bench.drivers.trial.injector import NO_FAULT, SIGTERM_FLIGHT_S, Injector
 from irrevon_bench.drivers.trial.recorder import Recorder
-from irrevon_bench.drivers.wires.base import Answer, Asked, Exchange, place
+from irrevon_bench.drivers.trial.unseen import stop_at_change
+from irrevon_bench.drivers.wires.base import RUN, Answer, Asked, Exchange, place
+from irrevon_bench.drivers.witnesses import Counts
 from irrevon_bench.model.calls import Called, Ended, Role
 from irrevon_bench.model.faults.blows import AFTER_THE_WORK, BLOWS, RACES, SIGNALS, Blow, Meets
 
@@ -37,6 +41,7 @@ class Strike(NamedTuple):
     fault: str
     step: int | None = None
     line: str | None = None
+    change: int | None = None  # it waits for no request, but until a witness has moved this often
 
 
 def matches(asked: Asked, patterns: Iterable[str]) -> bool:
@@ -49,6 +54,10 @@ def is_read(program: Program, asked: Asked) -> bool:
     return not matches(asked, program.writes) and (asked.is_read or matches(asked, program.reads))
 
 
+def is_bookkeeping(program: Program, asked: Asked) -> bool:
+    return asked.is_bookkeeping and not matches(asked, program.writes)
+
+
 class ProgramDriver:
     def __init__(
         self,
@@ -58,7 +67,9 @@ class ProgramDriver:
         environment: Mapping[str, str],
         watch: Watch | None = None,
     ) -> None:
-        self.log = Recorder([job.run for job in jobs], program.steps, [strike.fault for strike in strikes])
+        faults = [strike.fault for strike in strikes]
+        self.log = Recorder([job.run for job in jobs], program.steps, faults, program.tallies)
+        self.glanced: Counts = {}  # in a fault-free run: how the witnesses stood when the command had ended
         self.crew = Crew(program, jobs, self.log, environment)
         self.program, self.strikes, self._watch = program, strikes, watch
         self.is_over = False  # no process of the program can send anything more
@@ -89,15 +100,19 @@ class ProgramDriver:
             self.log.doubt(NEVER_FIRED)
 
     async def handle(self, exchange: Exchange) -> None:
-        program, asked, self._requests = self.program, self.log.general(exchange.asked), self._requests + 1
+        program, asked = self.program, self.log.general(exchange.asked)
+        if is_bookkeeping(program, asked) and not self._is_of_interest(asked):
+            await exchange.relay()
+            return
+        self._requests += 1
         if self._requests > MAX_REQUESTS:
             raise OverLimit(f"the program made over {MAX_REQUESTS:,} requests in one trial")
         is_write, strike = not is_read(program, asked), self._next_strike
         must_be_sure = is_write and (
-            not program.steps or bool(strike and BLOWS[strike.fault].meets in SIGNALS)
+            program.is_learning or bool(strike and BLOWS[strike.fault].meets in SIGNALS)
         )
         sender = await self.crew.sender(exchange.port, may_guess=not must_be_sure)
-        if is_write and not program.is_simulated(asked.upstream):
+        if is_write and not (program.is_simulated(asked.upstream) or is_bookkeeping(program, asked)):
             program.guard.spend_write()
         call = self.log.identify(sender.worker, exchange, sender.order, is_read=not is_write)
         call.is_once = matches(asked, program.writes)
@@ -110,7 +125,7 @@ class ProgramDriver:
             self._stir(call)
             if self.crew.clock and is_write and blow is NO_FAULT:
                 self._require_moved_clock(sender, exchange.port)
-            if is_write and not program.steps:
+            if is_write and program.is_learning and self._says_who_waits(call):
                 await self._learn_who_waits(sender)
             await (injector.watched(self._watch) if self._watch and is_write else injector.impose(blow))
         finally:
@@ -138,7 +153,9 @@ class ProgramDriver:
                 (each.role, each.step) == (Role.STEP, call.step) for each in log.calls[sent:]
             ):
                 return True
-            return (has_ended and not program.writes_later) or (not is_overlap and log.is_complete(1))
+            return (has_ended and not program.writes_later) or (
+                not is_overlap and program.has_effect_steps and log.is_complete(1)
+            )
 
         def is_starting() -> bool:
             return not self.crew.commands_running and time.monotonic() - began_s < _TRIGGER_WAITS_S
@@ -171,7 +188,14 @@ class ProgramDriver:
     async def _work(self) -> None:
         crew, orders = self.crew, 1
         self._copies = 2 if self.strikes and BLOWS[self.strikes[0].fault].meets is Meets.RIVAL else 1
-        has_succeeded = any(await asyncio.gather(*(self._place_a_copy() for _ in range(self._copies))))
+        placing = asyncio.gather(*(self._place_a_copy() for _ in range(self._copies)))
+        try:
+            if (first := self._next_strike) and first.change is not None:
+                await self._strike_unseen(first, placing)
+            has_succeeded = any(await placing)
+        finally:
+            placing.cancel()
+        await self._glance(self.program.service is not None)
         while has_succeeded and (strike := self._next_strike) and BLOWS[strike.fault].meets in AFTER_THE_WORK:
             await crew.finish(1, lambda: None)
             self._fire(None)
@@ -184,7 +208,57 @@ class ProgramDriver:
         if self._rival:  # it may have begun only while the first order was being finished
             await self._rival
             ending = await crew.finish(2, lambda: setattr(self, "is_over", True))
+        await self._glance(self.program.service is None)
         self.log.events.append(Ended(self.log.now_ms, ending))
+
+    async def _glance(self, is_due: bool) -> None:
+        if is_due and self.program.is_learning and self.program.glance:
+            self.glanced = await self.program.glance(self.log.runs[0])
+
+    async def _strike_unseen(self, strike: Strike, placing: "asyncio.Future[Any]") -> None:
+        """Impose a fault on work that passes no wire."""
+        program, crew = self.program, self.crew
+        if BLOWS[strike.fault].meets is Meets.RIVAL:
+            self._fire(None)
+            with program.lock() if program.lock else nullcontext():
+                await asyncio.sleep(_TRIGGER_WAITS_S * bool(program.lock))
+                await wait_idle(
+                    crew.alive,
+                    _TRIGGER_WAITS_S * bool(program.lock),
+                    program.timeout_s / 2,
+                    lambda: self._copies < 2 and not program.writes_later,
+                )
+            return
+        assert program.glance
+        read = partial(program.glance, self.log.runs[0])
+        stopping = asyncio.create_task(
+            stop_at_change(strike.change or 1, read, lambda: crew.workers, program.run_s)
+        )
+        try:
+            await asyncio.wait([stopping, placing], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([stopping], timeout=program.late_s * program.writes_later)
+            if stopping.done():
+                stopping.result()
+                for child in crew.workers[:1]:
+                    self._fire(crew.worker_of(child))
+                    child.kill()
+        finally:
+            stopping.cancel()
+            await asyncio.wait([stopping])
+
+    def _is_of_interest(self, asked: Asked) -> bool:
+        """Whether bookkeeping goes into the log. Polls and heartbeats do only while one may be struck."""
+        if self.is_over and not self.log.is_writing:
+            return False
+        strike, steps = self._next_strike, self.program.steps
+        is_awaited = strike and strike.step is not None and steps[strike.step].goes_to(asked)
+        is_raced = self._copies > 1 and any(step.goes_to(asked) for step in steps)
+        return self.program.is_learning or bool(is_awaited) or is_raced or RUN in repr(asked.parts)
+
+    def _says_who_waits(self, call: Called) -> bool:
+        """A heartbeat does not, since it comes whether or not there is an order."""
+        seen = self.log.sightings[call.request]
+        return seen.has_order or not seen.asked.is_bookkeeping
 
     def _end_unless_racing(self) -> None:
         self.is_over = self._rival is None
@@ -195,7 +269,8 @@ class ProgramDriver:
         return child.failure is None
 
     def _stir(self, call: Called) -> None:
-        if call.role is not Role.READ or call.order is not None:  # a poll for other work says nothing of this
+        seen = self.log.sightings[call.request]  # a poll for other work says nothing of this
+        if seen.has_order or not (call.role is Role.READ or seen.asked.is_bookkeeping):
             self.crew.last_stir_s = time.monotonic()
 
     async def _learn_who_waits(self, sender: Sender) -> None:
@@ -212,10 +287,16 @@ class ProgramDriver:
     def _blow_for(self, call: Called, sender: Sender) -> Blow:
         if self._outage and self._outage[-1][:2] == (call.worker, call.line):
             return BLOWS[self.strikes[-1].fault] if time.monotonic() < self._outage.pop()[2] else NO_FAULT
-        if (strike := self._next_strike) is None:
+        if (strike := self._next_strike) is None or strike.change is not None:
             return NO_FAULT
         steps = [call.step, *(step for _, step, _ in call.items)]
         if call.line != strike.line and not (call.role is Role.STEP and strike.step in steps):
+            return NO_FAULT
+        seen = self.log.sightings[call.request]
+        may_be_a_poll = (
+            is_bookkeeping(self.program, seen.asked) and not seen.has_order and sender.order is None
+        )
+        if may_be_a_poll and not self.log.has_reached(strike.step or 0):
             return NO_FAULT
         blow = BLOWS[strike.fault]
         if blow.meets in SIGNALS and (sender.child is None or sender.child.was_killed):
@@ -275,7 +356,8 @@ class _ProgramInjector(Injector):
 
     def served(self, answer: Answer) -> None:
         driver = self._driver
-        if answer.ok and answer.made is None:  # a simulator's values are ours, and an error is worth reading
+        # A simulator's values are ours, and an error is worth reading.
+        if answer.ok and not driver.program.is_simulated(self.exchange.asked.upstream):
             driver.program.guard.secrets.learn(answer.envelope | answer.fields, " ".join(driver.log.runs))
         driver.log.served(self._forwarded, answer)
         if answer.trouble and not any(BLOWS[each.fault].meets is Meets.RESTART for each in driver.strikes):

@@ -12,7 +12,17 @@ from irrevon_bench.drivers.trial import values
 from irrevon_bench.drivers.trial.steps import GIVEN, Sighting, Step
 from irrevon_bench.drivers.wires.base import RUN, Answer, Asked, Exchange
 from irrevon_bench.model import events as ev
-from irrevon_bench.model.calls import ADDRESS, Called, Doubted, Heard, Role, Served, Started, WireHistory
+from irrevon_bench.model.calls import (
+    ADDRESS,
+    Called,
+    Doubted,
+    Heard,
+    Role,
+    Served,
+    Started,
+    StepFixed,
+    WireHistory,
+)
 from irrevon_bench.ports import Outcome
 
 _MAX_PARTS = 60
@@ -21,12 +31,19 @@ _WORDS = re.compile(r"[^\s=;,]+")
 
 
 class Recorder:
-    def __init__(self, runs: Sequence[str], steps: Sequence[Step], faults: Sequence[str]) -> None:
+    def __init__(
+        self,
+        runs: Sequence[str],
+        steps: Sequence[Step],
+        faults: Sequence[str],
+        tallies: Sequence[StepFixed] = (),
+    ) -> None:
         """`runs` are the tokens of the trial's orders."""
         self.runs, self._steps, self._faults = runs, steps, faults
         self.events: WireHistory = [
             ev.Began(0, 0, "+".join(faults), len(faults), 0),
             *(each.fixed for each in steps),
+            *tallies,
         ]
         self.sightings: dict[int, Sighting] = {}  # by request
         self.calls: list[Called] = []  # the writes
@@ -58,7 +75,13 @@ class Recorder:
             for c in self.calls
             if c.request in self._heard_success and (c.role, c.order) == (Role.STEP, order)
         }
-        return all(step.number in heard for step in self._steps if step.fixed.has_order)
+        return all(
+            step.number in heard for step in self._steps if step.fixed.has_order and step.fixed.is_effect
+        )
+
+    def has_reached(self, step: int) -> bool:
+        """Whether the step before this one has been made, so that a write like this one is no idle poll."""
+        return not step or any((each.role, each.step) == (Role.STEP, step - 1) for each in self.accepted())
 
     def started(self, what: str, order: int = 0) -> int:
         self.events.append(Started(self.now_ms, self._workers, what, order))
@@ -118,11 +141,13 @@ class Recorder:
             call.role, call.step, call.key = Role.STEP, step.number, step.key
             call.line = step.fixed.label if step.goes_to(asked) else call.line
             call.parts |= {step.key: self._digest(asked.parts.get(step.key, ""))} if step.key else {}
-            if order is None and step.fixed.has_order and len(self.runs) > 1:
+            if order is None and step.fixed.has_order and step.fixed.is_effect and len(self.runs) > 1:
                 self.doubt(f"{call.line} names neither of the two orders; pass {{run}} on to it", voids=True)
+        elif asked.is_bookkeeping:
+            call.role = Role.BOOKKEEPING
         elif named:
             call.role, call.step = Role.UNDO, named[-1].step
-        elif not has_order and any(each.has_token for each in self._steps):
+        elif not has_order and any(each.has_token and each.fixed.is_effect for each in self._steps):
             call.role = Role.NO_ORDER
         return call
 
@@ -222,6 +247,8 @@ class Recorder:
     def _step_of(self, call: Called, seen: Sighting, named: list[Called]) -> Step | None:
         """A resend is known by where it goes and whose order it is, even with another counter or time."""
         fitting = [step for step in self._steps if step.goes_to(seen.asked)]
+        if seen.asked.is_bookkeeping and not any(step.fixed.is_effect for step in fitting):
+            return max(fitting, key=lambda step: step.likeness(seen), default=None)
         batches = [step for step in fitting or self._steps if step.items and step.is_near(seen.asked)]
         if not (named and not fitting) and (
             items := self._items_in(call, seen, batches, is_elsewhere=not fitting)

@@ -12,6 +12,7 @@ from irrevon_bench.model.calls import ADDRESS, StepFixed
 from irrevon_bench.support.hidden import marked
 
 GIVEN = "\0given by "  # begins what stands for a value that an earlier reply gave
+_MAX_ORDERLESS = 3  # writes of one kind in one run
 _NUMBERED_WORD = re.compile(r"[a-z_-]{3,}\d")
 
 
@@ -99,7 +100,8 @@ def fix_steps(
 
     `is_a_write` is what the user declares.
     """
-    first, unpaired, steps = _without_replays(first), _without_replays(second), list[Step]()
+    first, unpaired = (_without_replays(_worth_striking(each, is_a_write)) for each in (first, second))
+    steps = list[Step]()
     order, alone = list(unpaired), list[Sighting]()
     for seen in first:
         if partners := [other for other in unpaired if _may_pair(seen.asked, other.asked)]:
@@ -108,14 +110,19 @@ def fix_steps(
         else:
             alone.append(seen)
     # A login may be made once and then kept, so only the writes of an order must come twice.
-    has_orders = any(step.fixed.has_order for step in steps)
-    if not steps or any(each.has_order or not has_orders for each in (*alone, *unpaired)):
-        raise Disagreement(f"the first made {_listed(first)}, and the second {_listed(order)}")
     for step in steps:
+        step.fixed.is_effect = not step.example.is_bookkeeping or is_a_write(step.example)
+    effects = [step for step in steps if step.fixed.is_effect]
+    odd = [each for each in (*alone, *unpaired) if not each.asked.is_bookkeeping or is_a_write(each.asked)]
+    has_orders = any(step.fixed.has_order for step in effects)
+    if any(each.has_order or not has_orders for each in odd):
+        raise Disagreement(f"the first made {_listed(first)}, and the second {_listed(order)}")
+    for step in effects:
         step.fixed.has_order |= (
-            is_a_write(step.example) or len(steps) == 1 or (not has_orders and bool(step.varying))
+            is_a_write(step.example) or len(effects) == 1 or (not has_orders and bool(step.varying))
         )
-    _find_items(steps)
+    _find_items(effects)
+    steps = [step for step in steps if step.fixed.is_effect or alike(step, steps)[0] is step]
     for step in steps:
         step.fixed.label = f"{step.line} {_detail(step, steps)}".strip()
         later = [other.first for other in steps[steps.index(step) + 1 :]]
@@ -137,6 +144,19 @@ def alike(step: Step, steps: Sequence[Step]) -> list[Step]:
     ]
 
 
+def _worth_striking(writes: Sequence[Sighting], is_a_write: Callable[[Asked], bool]) -> list[Sighting]:
+    """Leave out the polls and heartbeats: bookkeeping that names no order, and is idle or keeps coming."""
+    times = Counter(each.asked.line for each in writes if each.answer and each.answer.made is not False)
+
+    def is_a_place(seen: Sighting) -> bool:
+        is_idle = seen.answer is not None and seen.answer.made is False
+        return seen.has_order or not (is_idle or times[seen.asked.line] > _MAX_ORDERLESS)
+
+    return [
+        each for each in writes if not each.asked.is_bookkeeping or is_a_write(each.asked) or is_a_place(each)
+    ]
+
+
 def _without_replays(writes: Sequence[Sighting]) -> list[Sighting]:
     """A request that was sent again, and that the service took for a repeat, is one write."""
     kept: list[Sighting] = []
@@ -146,6 +166,7 @@ def _without_replays(writes: Sequence[Sighting]) -> list[Sighting]:
         twins = [each for each in kept if each.asked.parts == seen.asked.parts]
         is_same = (
             bool(seen.own)
+            and not seen.asked.is_bookkeeping
             and _key(seen, seen)
             and any(t.answer and t.answer.fields == answer.fields for t in twins)
         )
@@ -166,7 +187,7 @@ def _step(one: Sighting, other: Sighting) -> Step:
         mine if mine == theirs and (is_word(mine) or RUN in mine or _NUMBERED_WORD.fullmatch(mine)) else ID
         for mine, theirs in zip(one.asked.address, other.asked.address, strict=True)
     )
-    key = _key(one, other)
+    key = None if one.asked.is_bookkeeping else _key(one, other)
     stable = {
         name: value for name, value in one.lasting.items() if value == other.lasting.get(name) and name != key
     }

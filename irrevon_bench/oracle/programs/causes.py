@@ -141,8 +141,12 @@ def shared_key(step: int, key: str, said: str) -> Finding:
 
 
 def false_claim(trace: WireTrace, order: int) -> Finding:
-    last = [call for call in trace.calls.values() if call.role is Role.STEP][-1]
-    how, heard = _how(trace.last_word(order)), trace.heard.get(last.request)
+    last = next((call for call in reversed(trace.calls.values()) if call.role is Role.STEP), None)
+    how = _how(trace.last_word(order))
+    if last is None or not trace.is_effect(last):
+        cure = "A row or a conflict that you meet may be your own, from an earlier attempt. Take it as done."
+        return Finding(FALSE_CLAIM, f"Every effect exists, yet the program keeps failing ({how}).", cure)
+    heard = trace.heard.get(last.request)
     cause = (
         f"Every effect exists, yet the program keeps failing ({how}). Its last send got {trace.words(last)}."
     )
@@ -154,9 +158,10 @@ def false_claim(trace: WireTrace, order: int) -> Finding:
     return Finding(FALSE_CLAIM, cause, cure, step=(last.step or 0) + 1, request=last.request)
 
 
-def orphan(trace: WireTrace, account: Account, missing: int) -> Finding:
+def orphan(trace: WireTrace, account: Account, missing: StepFixed) -> Finding:
     made, how = account.makers or account.sends, _how(trace.last_word(account.order))
-    cause = f"The program gave up without step {missing + 1} ({how}), and left this standing."
+    other = f"its change to {missing.label}" if missing.measured else f"step {missing.step + 1}"
+    cause = f"The program gave up without {other} ({how}), and left this standing."
     cure = "Resume from the step that failed, or undo every earlier step before you give up."
     undoes = [
         c

@@ -29,7 +29,8 @@ def apply_count(trace: WireTrace, counted: Counted, every: list[Account]) -> str
     strays = [call for order in {each.order for each in covered} for call in trace.strays(order)]
     if any(call.is_instead and trace.may_have_worked(call) for each in covered for call in each.sends):
         return None  # it was never seen to move for that write
-    if (unknown := set(counted.change) - names) and any(
+    tallied = {name for each in trace.steps.values() for name in each.unit}
+    if (unknown := set(counted.change) - tallied) and any(
         call.role is Role.UNDO and not trace.served[call.request].removes for call in strays
     ):
         return _unsettled(

@@ -25,6 +25,7 @@ class Account:
     makers: list[Called] = field(default_factory=list)  # sends whose effects may stand, the sure first
     was_undone: bool = False
     swallowed_by: Called | None = None  # another step's request, whose key and answer one of its sends got
+    shown: str = ""  # of a tally: what it shows, beside what it should
     is_guessed: bool = False  # a count shows what is wrong, but not at which of its steps
 
     @property
@@ -37,6 +38,8 @@ def accounts(trace: WireTrace) -> list[Account]:
     found = []
     for order in trace.orders:
         for number, step in trace.steps.items():
+            if step.source is Source.TALLY or not step.is_effect:
+                continue
             whole = {(order, number, item) for item in range(step.items)}
             is_regrouped = any(call.items and set(call.items) != whole for call in trace.sends(order, number))
             for item in range(step.items) if step.is_batch or is_regrouped else [None]:

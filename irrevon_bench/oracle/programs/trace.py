@@ -65,6 +65,12 @@ class WireTrace:
 
         return list(filter(carries, self.calls.values()))
 
+    def is_effect(self, call: Called) -> bool:
+        """Whether a write asks for an effect, and is not the program's own bookkeeping."""
+        if call.role is Role.STEP and call.step in self.steps:
+            return self.steps[call.step].is_effect
+        return call.role not in (Role.READ, Role.BOOKKEEPING)
+
     def strays(self, order: int) -> list[Called]:
         """An order's writes that are no step, and that the service may have carried out."""
         mine = (call for call in self.calls.values() if call.order == order)

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from irrevon_bench.model.calls import Called, Counted, Doubted, Ending, Role, Source, WireHistory
 from irrevon_bench.model.events import Answered, Stopped, StopReason
-from irrevon_bench.model.findings import Finding
-from irrevon_bench.oracle.programs import causes
+from irrevon_bench.model.findings import DUPLICATE, LOST, ORPHAN, Finding
+from irrevon_bench.oracle.programs import across, causes
 from irrevon_bench.oracle.programs.counts import apply_count
 from irrevon_bench.oracle.programs.evidence import Account, accounts, settle_a_stray
+from irrevon_bench.oracle.programs.tallies import tally_accounts
 from irrevon_bench.oracle.programs.trace import WireTrace
 
 _DRAIN = "add --drain with a command that finishes or awaits pending work"
@@ -33,6 +34,8 @@ def judge(history: WireHistory) -> Judgement:
     doubts += filter(None, [apply_count(trace, counted, every) for counted in trace.all(Counted)])
     if trace.ended is None:
         doubts.append("the trial did not end")
+    tallies = list(tally_accounts(trace))
+    every += [each for each in tallies if each.step.is_effect]
     may_owe = not doubts
     for order in trace.orders:
         mine = [each for each in every if each.order == order]
@@ -45,7 +48,17 @@ def judge(history: WireHistory) -> Judgement:
                 trace, order, [each for each in mine if _is_the_orders(each)], is_whole=not unproved
             )
         doubts += [*unfinished, *unproved]
+    doubts += _maybe_logs(trace, tallies)
     return Judgement(findings, next(iter(doubts), None))
+
+
+def _maybe_logs(trace: WireTrace, tallies: list[Account]) -> Iterator[str]:
+    for each in (each for each in tallies if not each.step.is_effect):
+        if each.least > 1 or (not each.most and isinstance(trace.last_word(each.order), Answered)):
+            yield (
+                f"{each.step.label} ended otherwise than with no fault, but it may be a "
+                "log of attempts; name the tables that are effects in --tables"
+            )
 
 
 def _is_the_orders(account: Account) -> bool:
@@ -67,8 +80,11 @@ def _reworded(account: Account) -> Called | None:
 
 def _surplus(trace: WireTrace, order: int, mine: list[Account]) -> Iterator[Finding]:
     for account in mine:
-        if _is_the_orders(account) and not _reworded(account):
-            yield from (causes.duplicate(trace, account, nth) for nth in range(account.least - 1))
+        if account.step.source is Source.TALLY:
+            yield from [across.of_a_tally(trace, account, DUPLICATE, [])] * (account.least > 1)
+        elif _is_the_orders(account) and not _reworded(account):
+            for nth in range(account.least - 1):
+                yield across.refined(trace, account, causes.duplicate(trace, account, nth), [])
         undoes = [
             c for c in trace.strays(order) if c.step == account.step.step and trace.served[c.request].made
         ]
@@ -143,7 +159,11 @@ def _unfinished(trace: WireTrace, order: int, mine: list[Account]) -> Iterator[s
     for account in [] if is_answered else filter(_is_the_orders, mine):
         if not account.most and not account.was_undone:
             yield f"{account.step.label} is missing, and the worker may still send it; {_DRAIN}"
-        elif account.sends[-1:] == calls[-1:] and not any(map(trace.heard_success, account.sends)):
+        elif (
+            account.sends
+            and account.sends[-1:] == calls[-1:]
+            and not any(map(trace.heard_success, account.sends))
+        ):
             yield f"the worker never heard that {account.step.label} worked, and may send it again; {_DRAIN}"
 
 
@@ -153,15 +173,26 @@ def _debts(trace: WireTrace, order: int, mine: list[Account], *, is_whole: bool)
     missing = [each for each in mine if each.most <= 0]
     standing = [each for each in mine if each.least > 0]
     has_given_up = isinstance(ending, Stopped) and ending.reason is StopReason.THREW
+
+    def loss(account: Account) -> Finding:
+        if account.step.source is Source.TALLY:
+            return across.of_a_tally(trace, account, LOST, standing)
+        return across.refined(trace, account, causes.loss(trace, account), standing)
+
+    def orphan(account: Account) -> Finding:
+        if account.step.source is Source.TALLY:
+            return across.of_a_tally(trace, account, ORPHAN, missing)
+        return causes.orphan(trace, account, missing[0].step)
+
     if not is_whole:
         is_sure = isinstance(ending, Answered) and not trace.strays(order)
-        return [causes.loss(trace, each) for each in missing if is_sure]
+        return [loss(each) for each in missing if is_sure]
     if isinstance(ending, Answered):
         is_rolled_back = trace.is_triggered and not standing and any(each.was_undone for each in mine)
-        return [] if is_rolled_back else [causes.loss(trace, each) for each in missing]
+        return [] if is_rolled_back else list(map(loss, missing))
     if not missing:
         return [causes.false_claim(trace, order)] if has_given_up and mine else []
     if standing:
-        return [causes.orphan(trace, each, missing[0].step.step) for each in standing]
+        return list(map(orphan, standing))
     is_saga = len({each.step.step for each in mine}) > 1 or any(each.was_undone for each in mine)
-    return [] if is_saga and has_given_up else [causes.loss(trace, each) for each in missing]
+    return [] if is_saga and has_given_up else list(map(loss, missing))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from irrevon_bench.drivers.guard import Forecast
-from irrevon_bench.drivers.trial.driver import ProgramDriver, Strike
+from irrevon_bench.drivers.trial.driver import ProgramDriver, Strike, is_bookkeeping
 from irrevon_bench.model.calls import Role
 
 _ORDERS_A_TRIAL = 3  # the order, a restart or a rival, and the retries of both
@@ -18,7 +18,9 @@ def forecast(
     """A trial that `is_counted` may be played again, alone."""
     log, program = fault_free.log, fault_free.program
     writes = (log.sightings[call.request].asked for call in log.calls if call.role is not Role.READ)
-    an_order = sum(not program.is_simulated(asked.upstream) for asked in writes)
+    an_order = sum(
+        not (program.is_simulated(asked.upstream) or is_bookkeeping(program, asked)) for asked in writes
+    )
     situations = min(len(trials), _SITUATIONS * len(program.steps)) if depth > 1 else 0
     played = (len(trials) + _TRIALS_A_SITUATION * situations) * (2 if is_counted else 1)
     least = len(trials) * an_order

@@ -6,7 +6,7 @@ from math import ceil
 
 from irrevon_bench.drivers.trial.driver import ProgramDriver, Strike
 from irrevon_bench.drivers.witnesses import CountFailed, Counts, Witness
-from irrevon_bench.model.calls import Counted, Source, WireHistory
+from irrevon_bench.model.calls import Counted, Measured, Source, WireHistory
 from irrevon_bench.model.findings import DUPLICATE
 from irrevon_bench.oracle.programs.evidence import accounts
 from irrevon_bench.oracle.programs.trace import WireTrace
@@ -117,5 +117,9 @@ def _bounds(trace: WireTrace, order: int | None) -> tuple[Counts, Counts | None,
                 for name, by in account.step.unit.items():
                     share = Fraction(by, 1 if account.item is None else account.step.items)
                     total[name] = total.get(name, Fraction(0)) + effects * share
+    for line in (each for each in trace.steps.values() if each.measured is Measured.COUNT):
+        times = len(trace.orders) if order is None else 1
+        for total, effects in zip(sums, (times, times, times + 1), strict=True):
+            total |= {name: Fraction(effects * by) for name, by in line.unit.items()}
     expected, least, most = ({name: ceil(by) for name, by in total.items() if by} for total in sums)
     return expected, least, most

@@ -1,31 +1,47 @@
 """What the fault-free runs teach: the steps, their witnesses, and whether a trial could tell anything."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 
 from irrevon_bench.drivers.trial import values
-from irrevon_bench.drivers.trial.driver import ProgramDriver, matches
+from irrevon_bench.drivers.trial.driver import ProgramDriver, Strike, matches
 from irrevon_bench.drivers.trial.steps import Disagreement, Sighting, Step, alike, fix_steps
 from irrevon_bench.drivers.wires.base import RUN, Answer
-from irrevon_bench.drivers.witnesses import Counts, Uneven, Witness
+from irrevon_bench.drivers.witnesses import Counts, Uneven, Witness, reaches
 from irrevon_bench.model.calls import (
     ADDRESS,
     Acceptance,
     Called,
     Doubted,
     Ended,
+    Measured,
     Role,
     Served,
     Source,
     Started,
+    StepFixed,
+    Tallied,
+    WireHistory,
 )
 from irrevon_bench.model.events import Stopped
 from irrevon_bench.model.findings import Finding
 from irrevon_bench.oracle.programs import causes
+from irrevon_bench.oracle.programs.verdict import judge
 from irrevon_bench.testing.probe.options import ProbeOptions
 from irrevon_bench.testing.probe.outside import NO_REQUEST
 from irrevon_bench.testing.probe.session import Session
+from irrevon_bench.testing.probe.tables import Tables
+
+_NO_EFFECT = (Role.READ, Role.BOOKKEEPING)
+_NO_WITNESS = (
+    "the program made only writes that may be its own bookkeeping; add --db or --count to say what "
+    "an effect is, "
+    "or name a write in --writes"
+)
+_NO_CHANGE = (
+    "the fault-free orders added no row and moved no amount alike in --db; check its URL, or add --count"
+)
 
 
 class Unfit(Exception):
@@ -44,6 +60,7 @@ class Lessons:
     session: Session
     options: ProbeOptions
     runs: list[ProgramDriver] = field(default_factory=list)
+    can_seed_two: bool = True  # --before leaves one order as it is while it prepares another
     doubts: list[str] = field(default_factory=list)  # these leave any finding standing
 
     @property
@@ -57,7 +74,7 @@ class Lessons:
             events = driver.log.events
             end = next((place for place, each in enumerate(events) if isinstance(each, Ended)), len(events))
             if any(
-                isinstance(each, Doubted) or (isinstance(each, Called) and each.role is not Role.READ)
+                isinstance(each, Doubted) or (isinstance(each, Called) and each.role not in _NO_EFFECT)
                 for each in events[end:]
             ):
                 return (
@@ -82,6 +99,7 @@ class Lessons:
             program.steps = self._steps(*self.runs)
         except Disagreement as difference:
             raise Unfit(f"the two fault-free runs disagree: {difference}") from None
+        program.is_learning = False
         for step in program.steps:
             if (
                 len(alike(step, program.steps)) > 1
@@ -100,14 +118,34 @@ class Lessons:
 
         A witness counts only where it is seen to move.
         """
-        steps, witness = self.session.program.steps, self.session.witness
+        program, witness, tables = self.session.program, self.session.witness, self.session.tables
+        steps, tallies = [step for step in program.steps if step.fixed.is_effect], list[StepFixed]()
+        program.is_triggered |= bool(program.service and not program.steps)
+        if tables:
+            tables.fix_unit()
         if witness:
             try:
                 await witness.learn([each.log.runs[0] for each in self.runs], self.runs[-1].log.last_write_s)
             except Uneven:
                 self._blame_a_shared_key(list(steps))
                 raise
-            await self._cover(witness)
+        units = (witness.unit if witness else {}) | (tables.unit if tables else {})
+        if len(steps) < max(1, len(program.steps)) and not (
+            reaches(self.runs[-1].glanced, units) or self.options.drain
+        ):
+            program.is_triggered = program.writes_later = True
+        if witness:
+            tallies += await self._cover(witness, steps)
+        if tables:
+            tallies += await self._tables(tables, are_alone=not (steps or tallies))
+        for number, line in enumerate(tallies, len(program.steps)):
+            line.step = number
+        program.tallies = tallies
+        if not (steps or tallies):
+            raise Unfit(_NO_WITNESS if not self.options.db else _NO_CHANGE)
+        if self.options.before:
+            events = (await self.session.play([], beside_another=True)).log.events
+            self.can_seed_two = not (judge(events).findings or _has_failed(events))
         for step in steps:
             if step.fixed.source is Source.REPLIES:
                 await self._weigh_replies(step)
@@ -118,6 +156,15 @@ class Lessons:
                     "or in --reads"
                 )
 
+    async def _tables(self, tables: Tables, *, are_alone: bool) -> Iterator[StepFixed]:
+        rerun: Counts = {}
+        if tables.needs_a_rerun:
+            events = (await self.session.play([Strike("redelivered")])).log.events
+            rerun = next(each.change for each in events if isinstance(each, Tallied))
+        if tables.database.can_lock and tables.unit:
+            self.session.program.lock = tables.database.writers_kept_waiting
+        return tables.lines(rerun, are_alone=are_alone)
+
     async def _run(self) -> None:
         self.runs.append(await self.session.play([]))
 
@@ -126,7 +173,7 @@ class Lessons:
         steps = fix_steps(_accepted(first), _accepted(second), lambda asked: matches(asked, program.writes))
         for step in steps:
             if front := program.fronts.get(step.example.upstream):
-                step.fixed.tier = front.simulates
+                step.fixed.tier = front.simulates or front.tier
                 step.fixed.source = Source.SIMULATOR if front.simulates else Source.REPLIES
                 server = program.service and program.service.child
                 step.fixed.is_own_server = bool(server and front.port and server.has_socket(front.port))
@@ -147,9 +194,10 @@ class Lessons:
             for e in events
             if isinstance(e, Stopped) and e.worker not in drains
         ]
-        if not lines:
+        has_wires = bool(self.options.upstream or self.options.intercept)
+        if has_wires and not lines:
             reasons.append(NO_REQUEST)
-        elif not _accepted(driver):
+        elif has_wires and not _accepted(driver):
             reasons.append(
                 "the program wrote "
                 f"nothing{refusal or '; if a read of it has an effect, name that in --writes'}"
@@ -186,11 +234,18 @@ class Lessons:
             if step.key and step.second.answer and _shares_its_key(step):
                 raise Unsound(causes.shared_key(step.number, step.key, f"a {step.second.answer.said}"))
 
-    async def _cover(self, witness: Witness) -> None:
-        """Hold each write in a further run, and see whether the count moves before the program can go on."""
-        steps = self.session.program.steps
+    async def _cover(self, witness: Witness, steps: list[Step]) -> list[StepFixed]:
+        """Hold each write in a further run, and see whether the count moves before the program can go on.
+
+        If the program has bookkeeping or no wire, what no step was seen to move is a line of its own.
+        """
+        has_tallies = len(steps) < max(1, len(self.session.program.steps))
         units = await self._units(witness, is_patient=witness.lag_s > 0)
-        if _remainder(witness.unit, units) and any(step.fixed.source is Source.REPLIES for step in steps):
+        if (
+            _remainder(witness.unit, units)
+            and not has_tallies
+            and any(step.fixed.source is Source.REPLIES for step in steps)
+        ):
             units = await self._units(witness, is_patient=True)  # a write's effects may show one by one
         if remainder := _remainder(witness.unit, units):
             self._blame_a_shared_key(
@@ -203,10 +258,17 @@ class Lessons:
                 step.fixed.is_batch = step.fixed.items > 0 and all(
                     by % step.fixed.items == 0 for by in unit.values()
                 )
+        return [
+            StepFixed(
+                0, 0, name, source=Source.TALLY, unit={name: witness.unit[name]}, measured=Measured.COUNT
+            )
+            for name in (remainder if has_tallies else ())
+            if name in witness.unit
+        ]
 
     async def _units(self, witness: Witness, *, is_patient: bool) -> dict[int, Counts]:
         """How each step moves the count."""
-        steps, units = self.session.program.steps, dict[int, Counts]()
+        steps, units = [s for s in self.session.program.steps if s.fixed.is_effect], dict[int, Counts]()
         for _ in steps:  # a program that gives up on a held write needs another run for the steps that follow
             known = len(units)
             await self._hold_writes(witness, units, is_patient=is_patient)
@@ -224,6 +286,7 @@ class Lessons:
                     call.role is not Role.STEP
                     or call.step is None
                     or call.step in units
+                    or not self.session.program.steps[call.step].fixed.is_effect
                     or not _remainder(witness.unit, units)
                 ):
                     is_settled = witness.lag_s == 0
@@ -254,7 +317,7 @@ class Lessons:
                 f"{step.line} carries the same {step.key} for every order, and gets the same reply; "
                 "make the key from {run}, or add --count"
             )
-        if not (step.key and step.marks and first):
+        if not (step.key and step.marks and first) or first.made is not None:
             return
         if step.key == ADDRESS or not any(
             RUN in value for name, value in asked.parts.items() if name != step.key
@@ -285,6 +348,10 @@ class Lessons:
             for name, value in one.items()
             if len(value) > 3 or seen.has_order
         )
+
+
+def _has_failed(events: WireHistory) -> bool:
+    return any(isinstance(each, Stopped) for each in events)
 
 
 def _accepted(driver: ProgramDriver) -> list[Sighting]:

@@ -1,5 +1,6 @@
 """A probe's settings. Flags win over a file, and both are checked in the same way."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import Annotated, Any
@@ -35,6 +36,9 @@ class ProbeOptions(Settings):
     url_env: Several = Field(default_factory=list)
     port: Several = Field(default_factory=list)
     count: str | None = None
+    db: str | None = None
+    tables: Several = Field(default_factory=list)
+    before: str | None = None
     start: str | None = None
     ready: str | None = None
     reads: Several = Field(default_factory=list)
@@ -82,10 +86,16 @@ def load_options(flags: dict[str, Any], file: Path | None) -> ProbeOptions:
         raise InputError(
             "name the program after --, as in: irrevon-bench probe --upstream URL -- curl -d x {url}/a"
         )
-    if not (options.upstream or options.intercept):
+    has_witness = bool(options.count or options.db)
+    if not (options.upstream or options.intercept or has_witness):
         raise InputError(
-            "give --upstream: the service's URL, or stripe, twilio, plain or any for a simulated one"
+            "give --upstream: the service's URL, or stripe, twilio, smtp, plain or any for a simulated one; "
+            "or give a witness, --db or --count"
         )
+    if not has_witness and any(re.match(r"\s*([\w-]+=)?tcp:", each, re.I) for each in options.upstream):
+        raise InputError("tcp:// does not know which bytes commit, so it needs a witness: --count or --db")
+    if options.tables and not options.db:
+        raise InputError("--tables names tables of --db, so it needs --db")
     if options.ready and not options.start:
         raise InputError("--ready says when the command of --start is up, so it needs --start")
     return options

@@ -10,7 +10,7 @@ from irrevon_bench.drivers.trial.driver import Strike
 from irrevon_bench.drivers.trial.steps import Step
 from irrevon_bench.drivers.wires.base import place
 from irrevon_bench.model import faults
-from irrevon_bench.model.calls import Called, Role, WireHistory
+from irrevon_bench.model.calls import Called, Measured, Role, WireHistory
 from irrevon_bench.model.events import FaultFired
 from irrevon_bench.model.faults.blows import AFTER_THE_WORK, BLOWS, ERRORS, FLAWS, RACES, Meets
 from irrevon_bench.oracle.programs.trace import WireTrace
@@ -23,6 +23,7 @@ _USUAL = (
 )
 # The two that are left out need a task or a transcript.
 OFFERED = faults.offered(set(BLOWS) - {"killed-and-forgets", "cancelled-in-outage"})
+_MAX_CHANGES = 10
 _ON_A_LOOKUP = ("gateway-503-before", "request-lost")
 _ON_A_WRITE = ("request-lost", "reply-lost")
 
@@ -41,6 +42,8 @@ def chosen_faults(options: ProbeOptions) -> list[str]:
 
 def chosen_steps(steps: Sequence[Step], typed: str) -> list[Step]:
     """By label, or else by number, path or operation. Commas join several patterns."""
+    if typed == "*":
+        return list(steps)
     patterns = [typed.lower(), *(each.strip() for each in typed.lower().split(","))]
 
     def names(step: Step) -> list[str]:
@@ -72,8 +75,23 @@ def first_trials(
         for _ in range(repeat if BLOWS[name].meets in RACES else 1)
     ]
     trials += [[Strike("slow", line=line)] for line in reads if "slow" in names]
+    trials += _unseen_trials(names, program, repeat) if len(steps) == len(program.steps) else []
     trials += [[Strike(name)] for name in ("redelivered", "restarted") if name in names]
     return sorted(trials, key=lambda strikes: strikes[0].fault == "later")
+
+
+def _unseen_trials(names: Sequence[str], program: Program, repeat: int) -> Iterator[list[Strike]]:
+    """Overlaps and kills for work that passes no wire."""
+    if "overlap" in names and (program.lock or not program.steps):
+        yield from [[Strike("overlap", change=0)]] * repeat
+    if "killed-after" in names and not program.steps:
+        units = (
+            1 if each.measured is Measured.AMOUNT else abs(by)
+            for each in program.tallies
+            for by in each.unit.values()
+        )
+        for change in range(1, min(sum(units), _MAX_CHANGES) + 1):
+            yield [Strike("killed-after", change=change)]
 
 
 def _has_a_meaning(meets: Meets, step: Step, program: Program) -> bool:
@@ -86,7 +104,7 @@ class Recoveries:
     """Each request of a recovery is struck once for each situation, however many faults lead there."""
 
     def __init__(self, fault_free: WireHistory, then: str | None) -> None:
-        calls = (event for event in fault_free if isinstance(event, Called) and event.role is Role.READ)
+        calls = (e for e in fault_free if isinstance(e, Called) and e.role in (Role.READ, Role.BOOKKEEPING))
         self._usual = Counter(call.line for call in calls)
         self._then = None if then is None else faults.chosen(then, "", OFFERED)
         self._tried: set[tuple[object, ...]] = set()

@@ -12,6 +12,8 @@ from irrevon_bench.model.findings import Finding
 from irrevon_bench.support.shell import shell_command
 from irrevon_bench.testing.result import Result, TrialRecord
 
+BOOKKEEPING = "none: it is bookkeeping"  # in place of a step's witness
+
 
 @dataclass(frozen=True)
 class StepSummary:
@@ -29,6 +31,7 @@ class StepSummary:
     def __str__(self) -> str:
         named = (("with", self.stable), ("masking", self.masked))
         fields = "; ".join(f"{what} {', '.join(names[:8])}" for what, names in named if names)
+        fields = "bookkeeping" if self.witness == BOOKKEEPING else fields
         return f"{self.number}. {self.label}" + (fields and f" ({fields})")
 
 
@@ -41,7 +44,13 @@ class ProbeTrial(NamedTuple):
 
     @property
     def name(self) -> str:
-        return ", then ".join(each.fault + (f" on {each.line}" if each.line else "") for each in self.strikes)
+        return ", then ".join(each.fault + _where(each) for each in self.strikes)
+
+
+def _where(strike: Strike) -> str:
+    if strike.change is not None:
+        return f" at change {strike.change}" if strike.change else " from the start"
+    return f" on {strike.line}" if strike.line else ""
 
 
 @dataclass
@@ -63,12 +72,14 @@ class Probe:
     dry_run: bool = False
     scope: str = ""  # what was watched, what was not, and what was assumed
     not_watched: list[str] = field(default_factory=list)  # the other addresses that it connected to
+    tallies: dict[str, str] = field(default_factory=dict)  # how one order moves each table, amount or count
 
     def result(self) -> Result:
         reads = [f"Taken as reads: {', '.join(self.reads[:12])}."] if self.reads else []
         facts: dict[str, Any] = {
             name: getattr(self, name) for name in ("truth", "destinations", "reads", "not_covered", "scope")
         }
+        facts["tallies"] = self.tallies
         facts["not_watched"] = self.not_watched
         facts["steps"] = list(map(asdict, self.steps))
         facts["seconds"] = {name: round(value, 3) for name, value in self.seconds.items()}
@@ -82,7 +93,10 @@ class Probe:
             doubt=self.doubt,
             log=self.log,
             is_dry_run=self.dry_run,
-            before={"Steps, from two fault-free runs": [*map(str, self.steps), *reads]},
+            before={
+                "Steps, from two fault-free runs": [*map(str, self.steps), *reads],
+                "What one order leaves": [f"{name}: {by}" for name, by in self.tallies.items()],
+            },
             notes=self.notes,
             scope=self.scope,
             not_tried=self.not_covered,

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import chain
 
 from irrevon_bench.drivers.arguments import shown_command, shown_script
@@ -16,9 +16,10 @@ from irrevon_bench.drivers.trial.driver import CLOCK_STOOD, NEVER_FIRED, Program
 from irrevon_bench.drivers.trial.steps import GIVEN, Step
 from irrevon_bench.drivers.wires.base import place
 from irrevon_bench.drivers.witnesses import CountFailed
-from irrevon_bench.model.calls import Doubted, Role, Source
+from irrevon_bench.model.calls import Doubted, Measured, Source, Tallied
 from irrevon_bench.model.findings import DUPLICATE
 from irrevon_bench.oracle.programs import causes
+from irrevon_bench.oracle.programs.tallies import amount
 from irrevon_bench.oracle.programs.trace import WireTrace
 from irrevon_bench.oracle.programs.verdict import judge
 from irrevon_bench.support.interruption import Interrupted, interruptible
@@ -27,12 +28,16 @@ from irrevon_bench.testing.probe import budget, outside, plan
 from irrevon_bench.testing.probe.counting import Counting
 from irrevon_bench.testing.probe.learning import Lessons, Unfit, Unsound
 from irrevon_bench.testing.probe.options import ProbeOptions
-from irrevon_bench.testing.probe.result import Probe, ProbeTrial, StepSummary
+from irrevon_bench.testing.probe.result import BOOKKEEPING, Probe, ProbeTrial, StepSummary
+from irrevon_bench.testing.probe.scope import scope
 from irrevon_bench.testing.probe.session import Session
 from irrevon_bench.testing.result import Result
 
 Progress = Callable[[int, int], None]  # the trials played, and those planned so far
-_WITNESSES = {Source.SIMULATOR: "the simulator", Source.COUNT: "--count", Source.REPLIES: "its replies alone"}
+_REPLAYS = 2
+_UNCONFIRMED = (
+    "what --db showed did not come again when the trial was played again; give probe its own database"
+)
 
 
 def run_probe(
@@ -63,9 +68,9 @@ def _shown_flags(options: ProbeOptions, secrets: Secrets) -> str:
     """The flags of a replay. Only an address or a command can hold a secret."""
     shown = []
     for flag, *value in options.replay_flags():
-        if flag in ("--count", "--start", "--drain") or "stdio:" in "".join(value):
+        if flag in ("--count", "--start", "--drain", "--before") or "stdio:" in "".join(value):
             shown.append(shell_command([flag, shown_script(value[0], secrets)]))
-        elif flag in ("--upstream", "--ready", "--intercept") and re.search("[/@]", value[0]):
+        elif flag in ("--upstream", "--ready", "--intercept", "--db") and re.search("[/@]", value[0]):
             shown.append(shown_command([flag, *value], secrets))
         else:
             shown.append(shell_command([flag, *value]))
@@ -82,6 +87,7 @@ class _Planner:
         self._counting: Counting | None = None
         self._played: list[ProgramDriver] = []
         self._notes: list[str] = []
+        self._recurred: set[tuple[str, str | None]] = set()  # the findings about tables that have come twice
 
     async def run(self, progress: Progress) -> Result:
         session, lessons, began_s = self._session, self._lessons, time.monotonic()
@@ -109,9 +115,12 @@ class _Planner:
 
     async def _play_all(self, steps: list[Step], progress: Progress) -> None:
         options, session = self._options, self._session
-        if session.witness and any(step.fixed.source is Source.COUNT for step in session.program.steps):
+        if session.witness and session.program.is_counted:
             self._counting = Counting(session.witness, session.play)
         reads = self._lessons.reads if options.steps == "*" else ()
+        if not self._lessons.can_seed_two:
+            self._faults = [name for name in self._faults if name not in ("other-order", "restarted")]
+            self._notes.append("No trial had two orders, since --before for one order spoils another.")
         if not (trials := plan.first_trials(self._faults, steps, reads, session.program, options.repeat)):
             raise Unfit("none of these faults has a meaning for these steps")
         if len(steps) < len(session.program.steps):
@@ -123,7 +132,7 @@ class _Planner:
         recoveries = plan.Recoveries(self._lessons.runs[-1].log.events, options.then)
         try:
             for done, strikes in enumerate(trials, 1):  # it grows on the way
-                driver = await self._play(strikes)
+                driver = await self._confirmed(strikes)
                 if self._is_worth_keeping(driver):
                     self._played.append(driver)
                 if options.depth > len(strikes) and judge(driver.log.events) == ([], None):
@@ -131,6 +140,8 @@ class _Planner:
                     if strikes[0].fault == "restarted" and await self._ignores_a_repeat():
                         trials.append([*strikes, Strike("redelivered")])
                 progress(done, len(trials))
+            if session.tables:
+                await session.tables.recount()
             if self._counting:
                 await self._counting.confirm(self._played, session.new_token())
         except BaseException:
@@ -143,6 +154,23 @@ class _Planner:
         if self._counting:
             await self._counting.read(driver)
         return driver
+
+    async def _confirmed(self, strikes: list[Strike]) -> ProgramDriver:
+        """Play a trial. If it blames a table, which anybody may write to, that must happen again."""
+        tables = {each.label for each in self._session.program.tallies if each.measured is not Measured.COUNT}
+
+        def blamed(driver: ProgramDriver) -> set[tuple[str, str | None]]:
+            return {(f.kind, f.subject) for f in judge(driver.log.events).findings if f.subject in tables}
+
+        if not (found := blamed(first := await self._play(strikes))) - self._recurred:
+            return first
+        for _ in range(_REPLAYS):
+            if again := found & blamed(await self._play(strikes)):
+                self._recurred |= again
+                return first
+        first.log.events[:] = [each for each in first.log.events if not isinstance(each, Tallied)]
+        first.log.doubt(_UNCONFIRMED)
+        return first
 
     async def _ignores_a_repeat(self) -> bool:
         """Whether a second trigger is harmless.
@@ -159,7 +187,14 @@ class _Planner:
         """A trial that we could not stage is only noted, unless its fault was asked for by name."""
         name, events = ProbeTrial(list(driver.strikes), [], "").name, driver.log.events
         doubts = [event.why for event in events if isinstance(event, Doubted)]
-        if NEVER_FIRED in doubts and driver.strikes[-1].line:
+        last, steps = driver.strikes[-1], self._session.program.steps
+        if (
+            NEVER_FIRED in doubts and last.change
+        ):  # the order was done in fewer changes, or too soon after this one
+            return False
+        if NEVER_FIRED in doubts and (
+            last.line or (last.step is not None and not steps[last.step].fixed.is_effect)
+        ):
             self._notes.append(f"Not tried, since the request did not come again: {name}.")
             return False
         if driver.strikes[0].fault == "later":
@@ -184,7 +219,7 @@ class _Planner:
         options, session, lessons = self._options, self._session, self._lessons
         steps, fronts = session.program.steps, session.program.fronts.values()
         is_witnessed = any(step.fixed.source is not Source.REPLIES for step in steps) or (
-            options.dry_run and options.count
+            session.program.tallies or (options.dry_run and (options.count or options.db))
         )
         notes = [*self._notes, *(f"{note[0].upper()}{note[1:]}." for note in session.upstreams.notes)]
         notes += [
@@ -211,32 +246,12 @@ class _Planner:
             doubt,
             lessons.runs[-1].crew.output if lessons.runs and doubt and not trials else "",
             options.dry_run,
-            " ".join(self._scope()) if self._played else "",
+            " ".join(scope(options, session, self._played)) if self._played else "",
             not_watched=session.lookout.perimeter.not_watched,
-        )
-
-    def _scope(self) -> Iterator[str]:
-        """What was watched, what was not, and what was assumed."""
-        options, program = self._options, self._session.program
-        watched = []
-        for source, words in _WITNESSES.items():
-            numbers = [str(step.number + 1) for step in program.steps if step.fixed.source is source]
-            which = "every step" if len(numbers) == len(program.steps) else f"step {', '.join(numbers)}"
-            watched += [f"{which} by {words}"] if numbers else []
-        unused = ["--count, which moved for no step"] if options.count and not self._counting else []
-        strays = {c.line for d in self._played for c in d.log.calls if c.role in (Role.OTHER, Role.NO_ORDER)}
-        unwatched = [
-            *sorted(strays)[:5],
-            *outside.not_watched(self._session.lookout),
-            "whatever does not pass the proxy",
-        ]
-        yield f"Watched: {'; '.join(watched)}. Not watched: {', '.join(unwatched)}." + "".join(
-            f" Not used: {each}." for each in unused
-        )
-        yield from outside.limits(self._session.lookout)
-        is_quiet = program.is_triggered and not options.drain
-        yield f"Assumed: the service settles within {options.late:g} s" + (
-            f", and work is over after {options.settle:g} s of quiet." if is_quiet else "."
+            tallies={
+                each.label: amount(each, each.unit[each.label]) + " rows" * (each.measured is Measured.ROWS)
+                for each in session.program.tallies
+            },
         )
 
 
@@ -254,4 +269,10 @@ def _summary(step: Step) -> StepSummary:
         masked[:50],
         next(iter(step.marks), None),
     )
-    return StepSummary(step.number + 1, step.fixed.label, *about, step.key, step.fixed.source)
+    return StepSummary(
+        step.number + 1,
+        step.fixed.label,
+        *about,
+        step.key,
+        step.fixed.source if step.fixed.is_effect else BOOKKEEPING,
+    )

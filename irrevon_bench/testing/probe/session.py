@@ -15,14 +15,16 @@ from irrevon_bench.drivers.processes.reaper import Workspace, kill_marked
 from irrevon_bench.drivers.processes.service import Service
 from irrevon_bench.drivers.processes.supervisor import Supervisor
 from irrevon_bench.drivers.trial.crew import Job, Program
-from irrevon_bench.drivers.trial.driver import ProgramDriver, Strike, Watch, is_read
+from irrevon_bench.drivers.trial.driver import ProgramDriver, Strike, Watch, is_bookkeeping, is_read
 from irrevon_bench.drivers.wires.base import RUN, Exchange
 from irrevon_bench.drivers.wires.upstreams import Upstreams, readiness, ready_ports
-from irrevon_bench.drivers.witnesses import Witness, by_command
+from irrevon_bench.drivers.witnesses import Counts, Witness, by_command
 from irrevon_bench.model.faults.blows import BLOWS, Meets
 from irrevon_bench.support.errors import InputError
+from irrevon_bench.support.hidden import quoted
 from irrevon_bench.testing.probe import outside
 from irrevon_bench.testing.probe.options import ProbeOptions
+from irrevon_bench.testing.probe.tables import Tables
 
 _TOKEN = re.compile(r"r\d[0-9a-f]{10}")
 _OUTLIVED = "its requests went on after the trial had ended; add --drain to say when the work is done"
@@ -45,6 +47,8 @@ class Session:
             options.instead,
         )
         self.witness: Witness | None = None
+        self.tables: Tables | None = None
+        self._is_preparing = False
         self.program_s = self.waited_s = 0.0
         self._options, self._workspace = options, workspace
         self._driver: ProgramDriver | None = None
@@ -68,6 +72,12 @@ class Session:
             self.program.fronts = self.upstreams.fronts
             if options.count:
                 self.witness = Witness(by_command(options.count, environment, options.timeout), options.late)
+            if options.db:
+                from irrevon_bench.drivers.database import Database  # it brings sqlalchemy
+
+                self.tables = Tables(Database(options.db), options.tables, options.late)
+                stack.callback(self.tables.database.close)
+            self.program.glance = self._glance if self.witness or self.tables else None
             if options.start:
                 if RUN in options.start:
                     raise InputError(
@@ -86,8 +96,14 @@ class Session:
         return f"r{(self._orders - 1) % 10}{token_hex(5)}"
 
     async def play(
-        self, strikes: Sequence[Strike], watch: Watch | None = None, run: str | None = None
+        self,
+        strikes: Sequence[Strike],
+        watch: Watch | None = None,
+        run: str | None = None,
+        *,
+        beside_another: bool = False,
     ) -> ProgramDriver:
+        """Play one trial. `beside_another` prepares a second order too, which is never placed."""
         meets = [BLOWS[strike.fault].meets for strike in strikes]
         runs = [
             run or self.new_token(),
@@ -98,9 +114,14 @@ class Session:
         )
         self._driver = driver
         await self._start_service(driver)
+        if self.tables:
+            await self.tables.recount()
+        await self.prepare(*runs, *([self.new_token()] if beside_another else []))
         if self.witness:
             for each in runs:
                 await self.witness.begin(each)
+        if self.tables:
+            await self.tables.begin()
         playing, began_s = asyncio.create_task(driver.play()), time.monotonic()
         try:
             either: list[asyncio.Future[Any]] = [playing, self._failure]
@@ -116,11 +137,35 @@ class Session:
         playing.result()
         if (service := self.program.service) and service.child and service.is_up:
             self.lookout.perimeter.claim(service.child.has_socket)
+        if self.tables:
+            await self.tables.read(driver)
         if not strikes:
             self.program.run_s = max(self.program.run_s, took_s)
         for each in runs if self._options.drain else ():
             kill_marked("IRREVON_RUN", each)
         return driver
+
+    async def prepare(self, *runs: str) -> None:
+        """Run --before for each order. Its requests pass with no fault, and enter no log."""
+        supervisor, self._is_preparing = Supervisor(self._workspace.environment), True
+        try:
+            for run in runs if self._options.before else ():
+                script = self.upstreams.filled(self._options.before or "").replace(RUN, run)
+                child = await supervisor.run(
+                    ["sh", "-c", script], self._options.timeout, self._job(run).variables
+                )
+                if child.failure:
+                    said = " ".join(child.output.splitlines()[-3:])
+                    raise InputError(
+                        f"--before failed ({child.failure.detail})" + (said and f"; it said: {quoted(said)}")
+                    )
+        finally:
+            self._is_preparing = False
+            await supervisor.close()
+
+    async def _glance(self, run: str) -> Counts:
+        counted = await self.witness.change(run) if self.witness else {}
+        return counted | (await self.tables.change() if self.tables else {})
 
     async def _start_service(self, driver: ProgramDriver) -> None:
         try:
@@ -150,10 +195,15 @@ class Session:
             await exchange.turn_away("no trial is being played")
             return
         self.program.guard.inspect(asked := driver.log.general(exchange.asked))
+        if self._is_preparing:
+            await exchange.relay()
+            return
         named = _TOKEN.findall(" ".join(exchange.asked.parts.values()).lower()) or driver.log.runs
         owners = [self._past.get(run) for run in named if run in self._past or run in driver.log.runs]
         if not owners or None in owners or is_read(self.program, asked):
             await driver.handle(exchange)
+        elif is_bookkeeping(self.program, asked):
+            await exchange.relay()
         elif (owner := owners[0]) and self.witness and self.witness.is_shared:
             owner.log.doubt(_OUTLIVED)
             await exchange.turn_away("the trial of this request has ended")  # or another would count it

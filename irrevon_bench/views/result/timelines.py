@@ -5,9 +5,20 @@ from functools import partial
 from typing import cast
 
 from irrevon_bench.model import events as ev
-from irrevon_bench.model.calls import Acceptance, Called, Counted, Heard, Role, Served, Started
+from irrevon_bench.model.calls import (
+    Acceptance,
+    Called,
+    Counted,
+    Heard,
+    Measured,
+    Role,
+    Served,
+    Started,
+    Tallied,
+)
 from irrevon_bench.model.episode import Episode
 from irrevon_bench.oracle.ledger import fold
+from irrevon_bench.oracle.programs.tallies import amount
 from irrevon_bench.oracle.programs.trace import WireTrace
 from irrevon_bench.testing.result import TrialRecord
 from irrevon_bench.views import timeline
@@ -29,8 +40,9 @@ def drawn(trial: TrialRecord) -> tuple[list[Moment], Mapping[Lane, str]]:
         return shortened(steps), {Lane.WORKER: "agent", Lane.DESTINATION: "tools"}
     if any(isinstance(event, ev.Delivered) for event in trial.history):
         return timeline.steps(cast(ev.History, trial.history), trial.findings), timeline.LANES
+    marks = {each.request: each.kind for each in reversed(trial.findings)}
     steps = list(
-        _steps(WireTrace(trial.history), {each.request: each.kind for each in reversed(trial.findings)})
+        _steps(WireTrace(trial.history), marks, {each.subject: each.kind for each in trial.findings})
     )
     for each in trial.findings:
         if each.request is None and each.step:
@@ -39,7 +51,9 @@ def drawn(trial: TrialRecord) -> tuple[list[Moment], Mapping[Lane, str]]:
     return shortened(steps), {Lane.WORKER: "program", Lane.DESTINATION: "service"}
 
 
-def _steps(record: WireTrace, marks: dict[int | None, str]) -> Iterator[Moment]:
+def _steps(
+    record: WireTrace, marks: dict[int | None, str], tallies: dict[str | None, str]
+) -> Iterator[Moment]:
     ids = told_apart([each.id for each in record.served.values() if each.id], 24)
     for event in record.history:
         worker, service = (partial(Moment, event.at_ms, lane) for lane in (Lane.WORKER, Lane.DESTINATION))
@@ -64,6 +78,17 @@ def _steps(record: WireTrace, marks: dict[int | None, str]) -> Iterator[Moment]:
             case Heard():
                 text = f"{event.said or 'no reply'} to r{event.request}" + (event.flaw and f", {event.flaw}")
                 yield service(record.calls[event.request].worker, text, -1)
+            case Tallied():
+                for line in (
+                    each for each in record.steps.values() if each.measured not in (None, Measured.COUNT)
+                ):
+                    moved_by, unit = (
+                        amount(line, event.change.get(line.label, 0)),
+                        amount(line, line.unit[line.label]),
+                    )
+                    yield service(
+                        None, f"{line.label} {moved_by} (one order: {unit})", 0, tallies.get(line.label, "")
+                    )
             case Counted():
                 moved = (
                     f"{n} {event.change.get(n, 0):+} (expected {e:+})" for n, e in event.expected.items()

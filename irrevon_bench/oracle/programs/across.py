@@ -1,0 +1,109 @@
+"""Causes that lie in a program's own database, or between that and a service."""
+
+from msgspec.structs import replace
+
+from irrevon_bench.model.calls import Called, Measured, Role, Source
+from irrevon_bench.model.events import Answered, FaultFired, Stopped
+from irrevon_bench.model.findings import DUPLICATE, LOST, ORPHAN, Finding
+from irrevon_bench.oracle.programs.evidence import Account
+from irrevon_bench.oracle.programs.trace import WireTrace
+
+_ONLY_ONCE = {
+    Measured.ROWS: "Put a unique constraint on what the row is for, such as the order's id, and take a "
+    "conflict as done. A look before the insert is a race.",
+    Measured.AMOUNT: "In the transaction that moves the amount, insert a row for the order under a unique "
+    "constraint. Move the amount only if that insert succeeds.",
+    Measured.COUNT: "Make the effect under a name that comes from the order, so that a second attempt "
+    "finds it or replaces it in one atomic step.",
+}
+_OUTBOX = (
+    "Use an outbox: in the same transaction, insert a row that says what is still to send. Let a "
+    "relay send it, "
+    "and mark it only after the reply."
+)
+_SEND_AFTER_COMMIT = (
+    "Commit first and send after the commit, from an outbox. A send inside a transaction cannot be "
+    "rolled back."
+)
+_RESUME = (
+    "Commit a row for the order before the send, and let a restart finish every order that it finds "
+    "unfinished."
+)
+_ONE_TRANSACTION = (
+    "Make all of an order's changes in one transaction. Report success, or acknowledge the job, only "
+    "after it has "
+    "committed."
+)
+
+
+def of_a_tally(trace: WireTrace, account: Account, kind: str, standing: list[Account]) -> Finding:
+    """A finding about a table or a count. `standing` are the order's other effects that exist."""
+    line, claimed = (
+        account.step,
+        isinstance(trace.last_word(account.order), Answered) and not trace.is_triggered,
+    )
+    if kind == DUPLICATE:
+        return Finding(
+            kind, f"{account.shown}. {_why_twice(trace)}", _ONLY_ONCE[line.measured], subject=line.label
+        )
+    if kind == ORPHAN:
+        cause = f"This stands, but the program gave up without {standing[0].step.label}."
+        return Finding(
+            kind, cause, _ONE_TRANSACTION if _is_tally(standing[0]) else _OUTBOX, subject=line.label
+        )
+    cause, cure = f"{account.shown}.", _ONE_TRANSACTION
+    if sent := next((each for each in standing if not _is_tally(each)), None):
+        cause, cure = f"{cause} {sent.step.label} took effect, but the database has no record of it.", _RESUME
+    elif standing:
+        cause += f" The change to {standing[0].step.label} stands without it."
+    if "other-order" in trace.faults:
+        cause += " Another order ran at the same time."
+        cure = "Keep each order's state apart. Move a shared amount in one statement, or lock its row first."
+    cause += " The program claimed success, with exit 0." if claimed else ""
+    return Finding(LOST, cause, cure, subject=line.label, claimed_success=claimed)
+
+
+def refined(trace: WireTrace, account: Account, found: Finding, standing: list[Account]) -> Finding:
+    """Add to a finding about a send what the program's own commits show."""
+    commits = [c for c in trace.calls.values() if c.role is Role.STEP and not trace.is_effect(c)]
+    landed = [each for each in commits if trace.may_have_worked(each)]
+    rows = [each.step.label for each in standing if _is_tally(each)]
+    if found.kind == LOST:
+        if (rows or landed) and not (account.was_undone or account.swallowed_by or account.makers):
+            stands = f"The change to {rows[0]}" if rows else f"The commit of {landed[0].line}"
+            return replace(found, cause=f"{stands} stands, but this never left. {found.cause}", cure=_OUTBOX)
+        return found
+    if not account.makers or not trace.heard_success(sent := account.makers[0]):
+        return found
+    later = [each for each in commits if each.worker == sent.worker and trace.place(each) > trace.place(sent)]
+    if later and later[0] not in landed and not any(trace.place(each) < trace.place(sent) for each in landed):
+        cause = f"It was sent for a transaction that rolled back ({later[0].line}). {found.cause}"
+        return replace(found, cause=cause, cure=_SEND_AFTER_COMMIT)
+    return found
+
+
+def _is_tally(account: Account) -> bool:
+    return account.step.source is Source.TALLY
+
+
+def _why_twice(trace: WireTrace) -> str:
+    if "overlap" in trace.faults:
+        return "Two copies ran at once, and both wrote."
+    if "other-order" in trace.faults:
+        return "Another order ran at the same time."
+    if "redelivered" in trace.faults:
+        return "The job was run again after it was done, and wrote again."
+    fired = next(iter(trace.all(FaultFired)), None)
+    struck = (
+        next((each for each in trace.between(fired) if isinstance(each, Called)), None) if fired else None
+    )
+    if (
+        struck
+        and not trace.is_effect(struck)
+        and trace.may_have_worked(struck)
+        and not trace.heard_success(struck)
+    ):
+        return f"{struck.line} was committed, but the program got {trace.words(struck)}, and wrote again."
+    if any(trace.workers[each.worker].what != "drain" for each in trace.all(Stopped)):
+        return "The program was started again, and repeated what it had already written."
+    return "The program repeated what it had already written."

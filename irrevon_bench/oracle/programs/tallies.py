@@ -1,0 +1,46 @@
+"""Effects that belong to no one request: rows and amounts in a database, or what only a count shows."""
+
+from collections.abc import Iterator
+from math import ceil, floor
+
+from irrevon_bench.model.calls import AMOUNT_SCALE, Counted, Measured, Source, StepFixed, Tallied
+from irrevon_bench.oracle.programs.evidence import Account
+from irrevon_bench.oracle.programs.trace import WireTrace
+
+_ROUNDING = 0.001  # of a sum of floats
+
+
+def tally_accounts(trace: WireTrace) -> Iterator[Account]:
+    """One for each order and each such line of the ledger. Of two orders, the first has any surplus."""
+    for line in (each for each in trace.steps.values() if each.source is Source.TALLY):
+        ((name, unit),) = line.unit.items()
+        for order in trace.orders:
+            account = Account(order, line, None, [], 0, 1, f"{line.label} was not read")
+            if reading := _reading(trace, line, order):
+                is_own = isinstance(reading, Counted) and reading.order is not None
+                others = 0 if is_own else len(trace.orders) - 1
+                times = (moved := reading.change.get(name, 0)) / unit
+                effects = ceil(times - _ROUNDING) if times > others + 1 else floor(times + _ROUNDING)
+                if others:
+                    effects = min(1, effects) if order else max(0, effects - 1)
+                account.least = account.most = max(0, effects)
+                account.shown = _compared(line, moved, unit * (others + 1))
+            yield account
+
+
+def _reading(trace: WireTrace, line: StepFixed, order: int) -> Counted | Tallied | None:
+    if line.measured is Measured.COUNT:
+        return next((each for each in trace.all(Counted) if each.order in (None, order)), None)
+    return next(iter(trace.all(Tallied)), None)
+
+
+def _compared(line: StepFixed, moved: int, expected: int) -> str:
+    """As in "2 rows, not 1"."""
+    if line.measured is Measured.ROWS and expected > 0 <= moved:
+        return f"{moved} row{'s' * (moved != 1)}, not {expected}"
+    rows = " rows" if line.measured is Measured.ROWS else ""
+    return f"{amount(line, moved)}{rows}, not {amount(line, expected)}"
+
+
+def amount(line: StepFixed, moved: int) -> str:
+    return f"{moved / (AMOUNT_SCALE if line.measured is Measured.AMOUNT else 1):+.12g}"
