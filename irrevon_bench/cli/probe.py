@@ -31,11 +31,8 @@ def probe(
         Several,
         Option(
             metavar="[NAME=]URL",
-            help=(
-                "A service, as http, smtp, postgresql, redis or tcp://…, or a simulated one: stripe, "
-                "twilio, "
-            )
-            "smtp, plain or any. Can be repeated.",
+            help="A service, as http, smtp, postgresql, redis or tcp://…, or a simulated one: stripe, "
+            "twilio, smtp, plain or any. Can be repeated.",
         ),
     ] = None,
     count: Count = None,

@@ -11,7 +11,7 @@ from urllib.parse import quote, quote_plus, unquote
 
 from irrevon_bench.model.faults.blows import BLOWS
 
-_PLACEHOLDER = re.compile(r"\{(?:run|key|id|task|(?:url|host|port)(?::\w+)?)\}")
+_PLACEHOLDER = re.compile(r"\{(?:run|key|id|task|(?:url|host|port)(?::\w+)?)\}|\$IRREVON_[A-Z_]+")
 _NO_VALUE = re.compile(
     rf"(?:{_PLACEHOLDER.pattern}|[\s/.,:_-])*|\w{{1,2}}|\d\d?\.\d\d?|true|false|null|none|\[\]|\{{\}}|\*/\*"
     r"|localhost|127\.0\.0\.1|(?:https?://)?(?:localhost|127\.0\.0\.1):\d+/?|get|post|put|patch|delete",

@@ -100,7 +100,9 @@ class Secrets:
             if len(value) < _SHORTEST_TOKEN or value in self._names:
                 return False
             is_in_a_path = before == "/" and value in self.variables
-            return len(value) > _LONGEST_WORD or is_in_a_path or not reads_as_a_name(value)
+            return (
+                len(value) > _LONGEST_WORD or is_in_a_path or not (value.isalpha() or reads_as_a_name(value))
+            )
 
         text = VALUE.sub(lambda found: self.shown(found[1]), text)
         return self._without(QUOTED.sub(lambda found: f'"{self.scrubbed(found[1])}"', text), is_no_word)

@@ -28,7 +28,7 @@ class NeverMoved(CountFailed):
 
 
 class Uneven(CountFailed):
-    pass
+    is_second_lost = False  # the count is each order's own, and a part of it moved only for the first
 
 
 async def settled(
@@ -99,9 +99,11 @@ class Witness:
             raise NeverMoved("the count never moved after a write that succeeded; check it, or raise --late")
         self.unit = {name: by // 2 for name, by in both.items()} if self.is_shared else both
         if both != ({name: 2 * by for name, by in self.unit.items()} if self.is_shared else own):
-            raise Uneven(
+            uneven = Uneven(
                 "two fault-free orders did not move the count alike; count only what belongs to $IRREVON_RUN"
             )
+            uneven.is_second_lost = not self.is_shared and own.items() < both.items()
+            raise uneven
 
     async def moved(
         self, run: str, since_s: float, least: Counts | None, most: Counts | None, *, is_alone: bool = False

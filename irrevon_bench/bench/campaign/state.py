@@ -25,7 +25,6 @@ from irrevon_bench.bench.campaign.records import (
 from irrevon_bench.bench.campaign.store import FILE_NAME, CampaignStore
 from irrevon_bench.oracle.judge import Reason
 from irrevon_bench.prereg.plan.schema import Plan, Run, describe, flatten
-from irrevon_bench.prereg.study import holdout
 from irrevon_bench.prereg.study.frozen import changes
 from irrevon_bench.prereg.study.registry import SIGNED, Registry
 from irrevon_bench.support.errors import CannotTell, CheckFailed, InputError
@@ -42,7 +41,7 @@ class Provenance:
 
     evidence: str
     registry: Registry
-    revealed: holdout.Header | None = None
+    revealed: "holdout.Header | None" = None
 
 
 def establish(opened: Opened, store: CampaignStore) -> Provenance:
@@ -53,6 +52,8 @@ def establish(opened: Opened, store: CampaignStore) -> Provenance:
     expected, revealed = dict(registry.frozen), None
     # A log that goes on past the unsealing was amended with the holdout in view, and confirms nothing.
     if registry.holdout_is_open:
+        from irrevon_bench.prereg.study import holdout  # it brings the ciphers
+
         revealed = holdout.header_of(store.block(1) or b"", expected["holdout.root"])
         expected["master_seed"] = revealed.master_seed
     used = dict(flatten(json.loads(opened.plan))) | {"engine": opened.engine, "oracle": opened.oracle}

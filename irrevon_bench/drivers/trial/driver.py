@@ -45,9 +45,18 @@ class Strike(NamedTuple):
 
 
 def matches(asked: Asked, patterns: Iterable[str]) -> bool:
-    """Whether a pattern fits a request's line, its address or its operation."""
-    names = asked.line, place(asked.address), f"{asked.verb} {place(asked.address)}", asked.operation
-    return any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
+    """Whether a pattern fits a request's line, its address or its operation, or as NAME=VALUE a field."""
+    names = [
+        asked.line,
+        place(asked.address),
+        f"{asked.verb} {place(asked.address)}".strip(),
+        asked.operation,
+    ]
+
+    def targets(pattern: str) -> Iterable[str]:
+        return (f"{name}={value}" for name, value in asked.fields.items()) if "=" in pattern else names
+
+    return any(fnmatchcase(each, pattern) for pattern in patterns for each in targets(pattern))
 
 
 def is_read(program: Program, asked: Asked) -> bool:

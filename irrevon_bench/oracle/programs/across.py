@@ -8,7 +8,7 @@ from irrevon_bench.model.findings import DUPLICATE, LOST, ORPHAN, Finding
 from irrevon_bench.oracle.programs.evidence import Account
 from irrevon_bench.oracle.programs.trace import WireTrace
 
-_ONLY_ONCE = {
+_ONLY_ONCE: dict[Measured | None, str] = {
     Measured.ROWS: "Put a unique constraint on what the row is for, such as the order's id, and take a "
     "conflict as done. A look before the insert is a race.",
     Measured.AMOUNT: "In the transaction that moves the amount, insert a row for the order under a unique "

@@ -140,6 +140,18 @@ def shared_key(step: int, key: str, said: str) -> Finding:
     )
 
 
+def second_order_lost() -> Finding:
+    cause = (
+        "With no fault at all, a second order's writes were accepted, but --count shows less than for "
+        "the first."
+    )
+    cure = (
+        "The service may take a header or a field that all orders share for a key. Make it from the "
+        "order's id."
+    )
+    return Finding(LOST, cause, cure, claimed_success=True)
+
+
 def false_claim(trace: WireTrace, order: int) -> Finding:
     last = next((call for call in reversed(trace.calls.values()) if call.role is Role.STEP), None)
     how = _how(trace.last_word(order))

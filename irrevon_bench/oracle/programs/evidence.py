@@ -149,7 +149,7 @@ def _is_another(trace: WireTrace, account: Account, earlier: Called, later: Call
         return False
     if earlier.items != later.items and not (first.item_marks and again.item_marks):
         return False  # each reply may speak of another item
-    return _marks(account, earlier, first).isdisjoint(_marks(account, later, again))
+    return _marks(account, later, again).isdisjoint(first.marks)
 
 
 def _is_word_for_word(trace: WireTrace, earlier: Called, later: Called) -> bool:
@@ -204,9 +204,11 @@ def _weigh_strays(trace: WireTrace, account: Account) -> None:
             )
             account.why = (
                 f"the program sent {stray.line}, which matches no step and may have undone "
-                f"{account.step.label}; {cure}. If it undoes nothing, {settle_a_stray(stray)}"
+                f"{account.step.label}; {cure}. If it undoes nothing, {settle_a_stray(trace, stray)}"
             )
 
 
-def settle_a_stray(stray: Called) -> str:
-    return f"name it in --instead if it does a step's job, and otherwise in --reads, as '{stray.line}'"
+def settle_a_stray(trace: WireTrace, stray: Called) -> str:
+    is_like_a_step = any(f"{each.label} ".startswith(f"{stray.line} ") for each in trace.steps.values())
+    how = "by a field of its own, as 'NAME=VALUE'" if is_like_a_step else f"as '{stray.line}'"
+    return f"name it in --instead if it does a step's job, and otherwise in --reads, {how}"

@@ -112,7 +112,10 @@ def _open_questions(trace: WireTrace, order: int, mine: list[Account]) -> Iterat
             yield f"{label} came again with another {call.reworded}, so it may be another write; add --count"
     strays = [call for call in trace.strays(order) if not trace.served[call.request].removes]
     for stray in _stand_ins(trace, order, mine):
-        yield f"the program sent {stray.line} in place of a step that had failed; {settle_a_stray(stray)}"
+        yield (
+            f"the program sent {stray.line} in place of a step that had failed; "
+            f"{settle_a_stray(trace, stray)}"
+        )
     loose = [c for c in trace.calls.values() if c.role is Role.NO_ORDER and trace.may_have_worked(c)]
     yield from (
         f"{line} belongs to no order, and was repeated; {_SETTLE_IT}"

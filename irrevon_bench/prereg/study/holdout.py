@@ -71,8 +71,6 @@ def fixtures_digest(plan: Plan, header: Header | None = None) -> str:
 
 def make(plan: Plan, recipient: str) -> tuple[Seal, bytes]:
     """A new holdout's hashes and its ciphertext."""
-    import pyrage  # a pilot loads this module, and has no use for the cipher
-
     try:
         public_key = pyrage.x25519.Recipient.from_str(recipient.strip())
     except pyrage.RecipientError:
@@ -92,8 +90,6 @@ def make(plan: Plan, recipient: str) -> tuple[Seal, bytes]:
 
 
 def decrypt(archive: Path, identity: Path, seal: Seal) -> Revealed:
-    import pyrage
-
     ciphertext = read_bytes(archive, MAX_ARCHIVE_BYTES)
     if sha256(ciphertext).hexdigest() != seal.ciphertext:
         raise InputError(

@@ -62,7 +62,10 @@ class StoredTrial:
         if not left.missing:
             return [causes.false_claim(trace, 0)] if has_given_up else []
         if left.standing:
-            return [causes.orphan(trace, self._account(step), left.missing[0]) for step in left.standing]
+            return [
+                causes.orphan(trace, self._account(step), trace.steps[left.missing[0]])
+                for step in left.standing
+            ]
         return [] if (len(self._standing) > 1 or self._ledger.undone) and has_given_up else losses
 
     def _on_the_wire(self) -> _Remains:

@@ -7,6 +7,7 @@ from math import ceil
 from irrevon_bench.drivers.trial.driver import ProgramDriver, Strike
 from irrevon_bench.drivers.witnesses import CountFailed, Counts, Witness
 from irrevon_bench.model.calls import Counted, Measured, Source, WireHistory
+from irrevon_bench.model.faults.blows import BLOWS, RACES
 from irrevon_bench.model.findings import DUPLICATE
 from irrevon_bench.oracle.programs.evidence import accounts
 from irrevon_bench.oracle.programs.trace import WireTrace
@@ -101,7 +102,10 @@ class Counting:
         before, after = (
             [each.kind for each in judge(driver.log.events).findings] for driver in (first, again)
         )
-        if DUPLICATE in before and DUPLICATE not in after:
+        is_a_race = any(BLOWS[each.fault].meets in RACES for each in first.strikes)
+        if (
+            DUPLICATE in before and DUPLICATE not in after and is_a_race
+        ):  # which need not come out the same twice
             again.log.doubt(_UNCONFIRMED)
         drivers[drivers.index(first)] = again
         return before == after and judge(first.log.events).doubt == judge(again.log.events).doubt

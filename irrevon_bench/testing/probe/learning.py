@@ -126,8 +126,10 @@ class Lessons:
         if witness:
             try:
                 await witness.learn([each.log.runs[0] for each in self.runs], self.runs[-1].log.last_write_s)
-            except Uneven:
+            except Uneven as uneven:
                 self._blame_a_shared_key(list(steps))
+                if uneven.is_second_lost and steps:
+                    raise Unsound(causes.second_order_lost()) from None
                 raise
         units = (witness.unit if witness else {}) | (tables.unit if tables else {})
         if len(steps) < max(1, len(program.steps)) and not (
@@ -138,8 +140,8 @@ class Lessons:
             tallies += await self._cover(witness, steps)
         if tables:
             tallies += await self._tables(tables, are_alone=not (steps or tallies))
-        for number, line in enumerate(tallies, len(program.steps)):
-            line.step = number
+        for number, tally in enumerate(tallies, len(program.steps)):
+            tally.step = number
         program.tallies = tallies
         if not (steps or tallies):
             raise Unfit(_NO_WITNESS if not self.options.db else _NO_CHANGE)

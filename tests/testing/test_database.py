@@ -1,0 +1,168 @@
+"""`probe --db`: a program's own tables say what happened, and nobody writes an oracle."""
+
+import json
+import shlex
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from probing import counts, told
+from support import assert_refused, cli
+
+ci = pytest.mark.ci
+SHOP = [sys.executable, str(Path(__file__).with_name("bookshop.py"))]
+
+
+class Bookshop:
+    def __init__(self, url):
+        self.url = url
+        subprocess.run([*SHOP, "migrate"], env={"SHOP_DB": url}, check=True)
+
+    @property
+    def wire(self):
+        """The flags that put the database behind the proxy, if it has a socket."""
+        return (
+            ()
+            if self.url.startswith("sqlite")
+            else ("--upstream", f"db={self.url}", "--url-env", "SHOP_DB=db")
+        )
+
+    def probe(self, command, *flags):
+        words = [*SHOP, *command.split()] if isinstance(command, str) else command
+        flags = *self.wire, "--db", self.url, "--late", 0.5, "--skip", "later", *flags
+        done = cli("probe", "--json", *flags, "--", *words, env={"SHOP_DB": self.url})
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    return Bookshop(f"sqlite:///{tmp_path}/shop.db")
+
+
+@pytest.fixture
+def shop(sqlite):
+    return sqlite
+
+
+def failures(found):
+    """For each fault that failed, what it blames."""
+    assert found["result"] != "cannot tell", told(found)
+    blamed = {}
+    for case in found["cases"]:
+        for each in case["findings"]:
+            blamed.setdefault(case["fault"], set()).add(f"{each['kind']} {each['subject']}")
+    return blamed
+
+
+def test_rows_and_amounts_are_reported_by_table_and_column(sqlite):
+    found = sqlite.probe("credit none", "--faults", "redelivered")
+    assert found["tallies"] == {"credits": "+1 rows", "wallets.balance": "+500"}
+    said = [f"{each['subject']}: {each['cause']}" for each in found["cases"][0]["findings"]]
+    assert [each.partition(". ")[0] for each in said] == [
+        "credits: 2 rows, not 1",
+        "wallets.balance: +1000, not +500",
+    ]
+
+
+@ci
+def test_a_look_before_the_insert_loses_a_forced_race_and_a_constraint_does_not(shop):
+    found = shop.probe("credit looks", "--faults", "overlap,redelivered,killed-after", "--repeat", 3)
+    assert failures(found) == {"overlap": {"duplicate credits", "duplicate wallets.balance"}}
+    assert {case["result"] for case in found["cases"] if case["fault"] == "overlap"} == {"failed"}
+    assert "Put a unique constraint" in told(found)
+    assert failures(shop.probe("credit unique")) == {}
+
+
+@ci
+def test_a_kill_between_two_commits_loses_the_second(shop):
+    found = shop.probe("in_two_commits", "--faults", "killed-after")
+    assert failures(found) == {"killed-after": {"lost credits", "lost wallets.balance"}}
+    assert "The change to orders stands without it" in told(found)
+
+
+@ci
+def test_a_log_of_attempts_and_a_retry_counter_are_not_blamed(shop):
+    few = "--faults", "redelivered"
+    found = shop.probe("logs_each_visit unique", *few)
+    assert (found["result"], counts(found)) == ("cannot tell", {})
+    assert "visits ended otherwise" in told(found)
+    assert failures(shop.probe("logs_each_visit unique", *few, "--tables", "credits,ORDERS,wal*")) == {}
+    assert failures(shop.probe("logs_each_visit unique", *few, "--tables", "visits")) == {
+        "redelivered": {"duplicate visits"}
+    }
+    assert failures(shop.probe("logs_each_visit none", *few)) == {
+        "redelivered": {"duplicate credits", "duplicate wallets.balance"}
+    }
+
+
+@ci
+def test_a_row_whose_send_never_left_is_cured_by_an_outbox(shop):
+    flags = (
+        "--upstream",
+        "pay=plain",
+        "--faults",
+        "killed-before,killed-after,request-lost,reply-lost,overlap",
+    )
+    found = shop.probe("commits_then_charges", *flags)
+    assert failures(found)["killed-before"] == {"lost pay POST /charges"}
+    assert "The change to orders stands, but this never left" in told(found)
+    assert "Use an outbox" in told(found)
+    assert failures(shop.probe("with_an_outbox", *flags, "--drain", shlex.join([*SHOP, "relay"]))) == {}
+
+
+@ci
+@pytest.mark.parametrize(("guard", "faults"), [("looks", {"overlap"}), ("unique", set())])
+def test_a_receiver_whose_only_effect_is_a_row_gets_a_verdict_and_a_page(shop, tmp_path, guard, faults):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = str(listener.getsockname()[1])
+    server = "--start", shlex.join([*SHOP, "receiver", port, guard]), "--ready", port, "--settle", 0.2
+    trigger = ["curl", "-qfsS", "-XPOST", f"http://127.0.0.1:{port}/{{run}}"]
+    found = shop.probe(trigger, *server, "--out", tmp_path / "out")
+    assert set(failures(found)) == faults
+    assert {"killed-after", "redelivered", "restarted"} <= {case["fault"] for case in found["cases"]}
+    assert cli("report", tmp_path / "out", "--out", tmp_path / "page.html").returncode == 0
+    assert ("2 rows, not 1" in (tmp_path / "page.html").read_text()) == bool(faults)
+
+
+@ci
+@pytest.mark.parametrize("reset", ["", "reset"])
+def test_what_before_writes_is_no_effect(shop, reset):
+    flags = "--before", f"{shlex.join(SHOP)} seed {reset}", "--faults", "redelivered,overlap,other-order"
+    found = shop.probe("pays_a_seeded_order", *flags)
+    assert (failures(found), found["tallies"]) == ({}, {"wallets.balance": "+500"})
+    assert ("spoils another" in " ".join(found["notes"])) == bool(reset)
+
+
+@ci
+@pytest.mark.parametrize(
+    ("write", "faults"), [(">>", {"killed-after", "overlap", "redelivered"}), (">", set())]
+)
+def test_a_count_alone_judges_effects_that_pass_no_socket(tmp_path, write, faults):
+    count = f"cat {tmp_path}/$IRREVON_RUN 2>/dev/null | wc -l"
+    script = f"echo paid {write} {tmp_path}/{{run}}; sleep 0.1"
+    done = cli("probe", "--json", "--count", count, "--late", 0.3, "--", "sh", "-c", script)
+    assert set(failures(json.loads(done.stdout))) == faults
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--db", "shop.db"], "takes a SQLAlchemy URL"),
+        *(
+            pytest.param(*row, marks=ci)
+            for row in [
+                (["--db", "sqlite://"], "needs a file"),
+                (["--upstream", "plain", "--tables", "a"], "needs --db"),
+                (["--upstream", "tcp://127.0.0.1:9"], "needs a witness"),
+                (["--upstream", "mysql://127.0.0.1/shop"], "write tcp://"),
+                (["--upstream", "plain", "--before", "exit 4"], "--before failed (exit 4)"),
+                (["--upstream", "a=plain", "--port", "b=9"], "unknown upstream"),
+            ]
+        ),
+    ],
+)
+def test_bad_usage_is_one_line(flags, words):
+    assert_refused(cli("probe", *flags, "--", "true"), words)
