@@ -3,14 +3,13 @@
 import json
 import os
 import shutil
-import ssl
 from collections.abc import Mapping
 from pathlib import Path
 
-import trustme
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, pkcs12
 
+from irrevon_bench.drivers.wires.authority import authority_of
 from irrevon_bench.drivers.wires.http.proxy import Proxy
 from irrevon_bench.drivers.wires.http.route import Route
 
@@ -19,11 +18,9 @@ _STORE_PASSWORD = "irrevon"  # the store holds only a certificate, but Java want
 
 
 async def intercepting(proxy: Proxy, hosts: Mapping[str, Route], folder: Path) -> dict[str, str]:
-    """The child's variables. The authority's key stays in memory, and only its certificate is written."""
-    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert(*hosts).configure_cert(tls)
-    authority.cert_pem.write_to_path(certificate := str(folder / "ca.pem"))
-    port, tls_port = await proxy.intercept(hosts, tls)
+    """The child's variables."""
+    authority = authority_of(folder)
+    port, tls_port = await proxy.intercept(hosts, authority.server_for(*hosts))
     direct = ",".join(host for host in ("127.0.0.1", "localhost") if host not in hosts)
     address = f"http://127.0.0.1:{port}"
     proxies = {"http_proxy": address, "https_proxy": address, "all_proxy": "", "no_proxy": direct}
@@ -31,17 +28,17 @@ async def intercepting(proxy: Proxy, hosts: Mapping[str, Route], folder: Path) -
     return {
         **proxies,
         **{name.upper(): value for name, value in proxies.items()},
-        **dict.fromkeys(_TRUST, certificate),
+        **dict.fromkeys(_TRUST, str(authority.certificate)),
         "NODE_OPTIONS": f"{os.getenv('NODE_OPTIONS', '')} --require {preload}".strip(),
         "IRREVON_INTERCEPT": json.dumps({"hosts": list(hosts), "port": port, "tlsPort": tls_port}),
-        "JAVA_TOOL_OPTIONS": _java_options(port, authority, folder),
+        "JAVA_TOOL_OPTIONS": _java_options(port, authority.certificate, folder),
         "PYTHONPATH": _python_path(folder),
     }
 
 
-def _java_options(port: int, authority: trustme.CA, folder: Path) -> str:
+def _java_options(port: int, pem: Path, folder: Path) -> str:
     """The JVM reads neither the proxy variables nor a PEM file, but every JVM takes these options."""
-    certificate = pkcs12.PKCS12Certificate(x509.load_pem_x509_certificate(authority.cert_pem.bytes()), b"ca")
+    certificate = pkcs12.PKCS12Certificate(x509.load_pem_x509_certificate(pem.read_bytes()), b"ca")
     (store := folder / "ca.p12").write_bytes(
         pkcs12.serialize_java_truststore([certificate], BestAvailableEncryption(_STORE_PASSWORD.encode()))
     )
