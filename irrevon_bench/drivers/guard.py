@@ -18,7 +18,7 @@ class OverLimit(Exception):
 def learn_request(secrets: Secrets, asked: Asked, ours: str = "") -> None:
     """Note a request's values, except those that we gave out in `ours`."""
     secrets.allow(asked.operation)
-    secrets.learn(asked.envelope | asked.fields, ours)
+    secrets.learn(asked.credentials | asked.envelope | asked.fields, ours)
     secrets.learn_tokens(each for each in asked.address if each not in ours)
 
 
@@ -40,7 +40,7 @@ class Guard:
 
     def inspect(self, asked: Asked) -> None:
         learn_request(self.secrets, asked)
-        refuse_live_keys(*asked.parts.values())
+        refuse_live_keys(*asked.parts.values(), *asked.credentials.values())
 
     def foresee(self, forecast: Forecast) -> None:
         """Stop if the plan does not fit the limit, before writes are spent on it. Warn if it may not."""

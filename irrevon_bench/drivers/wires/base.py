@@ -34,6 +34,8 @@ class Asked:
     # Programs keep their own state on its wire. So a write may repeat, unless a witness or the user says no.
     is_bookkeeping: bool = False
     is_batch: bool = False  # its protocol says that each item of its list is an effect
+    # Of its connection. They are kept secret, and are never compared, so none is taken for a key.
+    credentials: dict[str, str] = field(default_factory=dict)
 
     def for_any_order(self, run: str) -> Self:
         """The same, with the order's token written as {run}, in either letter case."""
