@@ -246,7 +246,7 @@ class Recorder:
 
     def _step_of(self, call: Called, seen: Sighting, named: list[Called]) -> Step | None:
         """A resend is known by where it goes and whose order it is, even with another counter or time."""
-        fitting = [step for step in self._steps if step.goes_to(seen.asked)]
+        fitting = [step for step in self._steps if step.goes_to(seen.asked) and step.shares_an_item(seen)]
         if seen.asked.is_bookkeeping and not any(step.fixed.is_effect for step in fitting):
             return max(fitting, key=lambda step: step.likeness(seen), default=None)
         batches = [step for step in fitting or self._steps if step.items and step.is_near(seen.asked)]
@@ -305,6 +305,11 @@ class Recorder:
         self, call: Called, seen: Sighting, batches: list[Step], *, is_elsewhere: bool
     ) -> tuple[tuple[int, int, int], ...]:
         """The items that a request carries, however it groups them: in a list, or one alone."""
+        if seen.asked.is_batch:  # the same items may stand in several steps, so the rest must fit as well
+            near = [step for step in self._steps if step.goes_to(seen.asked) and step.shares_an_item(seen)]
+            fits = {step: (step.likeness(seen), len(step.stable)) for step in near}
+            best = max(fits.values(), default=None)
+            batches = [step for step in batches if fits.get(step, ()) == best and not _reworded(step, seen)]
         if not batches:
             return ()
         known = [(step, number, item) for step in batches for number, item in enumerate(step.items)]

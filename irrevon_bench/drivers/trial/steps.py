@@ -89,6 +89,11 @@ class Step:
             mine in (theirs, ID) for mine, theirs in pairs
         )
 
+    def shares_an_item(self, seen: Sighting) -> bool:
+        """Whether a request may be this step by its list. A batch of wholly other items is not."""
+        listed = values.lists_in(seen.lasting).get(self.prefix, [])
+        return not (self.example.is_batch and self.items) or any(each in self.items for each in listed)
+
     def likeness(self, seen: Sighting) -> int:
         return sum(seen.lasting.get(name) == value for name, value in self.stable.items()) - len(self.stable)
 
@@ -236,22 +241,26 @@ def _find_items(steps: list[Step]) -> None:
             if Counter(i.get(n) for i in mine) == Counter(i.get(n) for i in theirs)
         }
         step.items = [{name: value for name, value in item.items() if name in names} for item in mine]
-    lines = {
-        step.line: [item for each in steps if each.line == step.line for item in each.items] for step in steps
-    }
+    kinds = {step: (step.line, step.example.is_batch and _beside_the_list(step)) for step in steps}
+    rivals = {step: [i for each in steps if kinds[each] == kinds[step] for i in each.items] for step in steps}
     for step in steps:
-        every = lines[step.line]
-        if len(every) < 2 or len({repr(sorted(item.items())) for item in every}) < len(every):
+        every = rivals[step]
+        is_listed = all(every) if step.example.is_batch else len(every) > 1
+        if not is_listed or len({repr(sorted(item.items())) for item in every}) < len(every):
             step.items = []
             continue
         step.items.sort(key=lambda item: sorted(item.items()))
-        step.stable = {
-            n: v for n, v in step.stable.items() if not values.in_any_item(n).startswith(f"{step.prefix}*")
-        }
+        step.stable = _beside_the_list(step)
         has_ids = sum(values.in_any_item(name) in step.marks for name in step.first.own) >= len(step.items)
         has_ids &= any("*" in name for name in step.marks)
         has_orders = all(any(RUN in value for value in item.values()) for item in step.items)
         step.fixed.items, step.fixed.is_batch = len(step.items), has_ids or has_orders or not step.prefix
+        step.fixed.is_batch |= step.example.is_batch
+
+
+def _beside_the_list(step: Step) -> dict[str, str]:
+    """What lasts of a step apart from its items. Two batches that differ in it may have the same items."""
+    return {n: v for n, v in step.stable.items() if not values.in_any_item(n).startswith(f"{step.prefix}*")}
 
 
 def _in_a_steady_order(steps: list[Step], second: list[Sighting]) -> list[Step]:
@@ -272,6 +281,8 @@ def _in_a_steady_order(steps: list[Step], second: list[Sighting]) -> list[Step]:
 def _detail(step: Step, steps: Sequence[Step]) -> str:
     """What tells a step from others that go to the same address."""
     similar = [each for each in steps if each.line == step.line and each is not step]
+    if step.example.is_batch and step.items and any(other.stable == step.stable for other in similar):
+        return f"{step.prefix}0={marked(step.example.fields[f'{step.prefix}0'])}"
     for name, value in step.stable.items():
         if not value.startswith(GIVEN) and any(other.stable.get(name) != value for other in similar):
             return f"{name}={value if name.startswith('/') else marked(value)}"
