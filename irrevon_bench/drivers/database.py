@@ -118,7 +118,7 @@ class Database:
                 table = sa.Table(place[1], tables, *made, schema=schema)
                 if table.key in self.measures or _may_read(link, table):
                     amounts = [each.name for each in table.columns if each.name not in ids]
-                    self.measures[table.key] = Measure(table)
+                    self.measures[str(table.key)] = Measure(table)
                     self.measures |= {f"{table.key}.{name}": Measure(table, name) for name in amounts}
 
     def _wanted(self) -> dict[str, Measure]:

@@ -34,6 +34,9 @@ _HASH = re.compile("[0-9a-f]{64}")
 # Where a confirmatory campaign keeps the same plan's run on the development split.
 DEVELOPMENT = "development"
 
+if TYPE_CHECKING:
+    from irrevon_bench.prereg.study.holdout import Header
+
 
 @dataclass(frozen=True, slots=True)
 class Provenance:
@@ -41,7 +44,7 @@ class Provenance:
 
     evidence: str
     registry: Registry
-    revealed: "holdout.Header | None" = None
+    revealed: "Header | None" = None
 
 
 def establish(opened: Opened, store: CampaignStore) -> Provenance:
