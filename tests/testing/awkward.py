@@ -169,6 +169,17 @@ def requeue(folder):
     sys.exit(any(Path(folder).iterdir()))
 
 
+def work_with_a_lease(folder, lease_s):
+    """A job that a dead worker had taken comes back when its lease ends."""
+    while True:
+        for job in Path(folder).iterdir():
+            if job.suffix == ".new" or time.time() - job.stat().st_mtime > float(lease_s):
+                (job := job.rename(job.with_suffix(".taken"))).touch()
+                call("/payments", {"order": job.stem})
+                job.unlink()
+        time.sleep(0.02)
+
+
 def receives_hooks(port, memory):
     """It remembers the events that it has handled, in a file or only in its process."""
     handled = set()

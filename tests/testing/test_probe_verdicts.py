@@ -278,6 +278,21 @@ def test_silence_after_a_kill_proves_nothing_until_the_queue_is_drained(tmp_path
 
 
 @ci
+def test_one_wait_for_a_slow_redelivery_serves_every_kill(shop, tmp_path):
+    worker = "--start", shlex.join([*AWKWARD, "work_with_a_lease", str(tmp_path), "8"])
+    flags = (
+        "--drain",
+        f'[ -z "$(ls {tmp_path})" ]',
+        "--faults",
+        "killed-before,killed-after,killed-after-reply",
+    )
+    found = awkward(shop.url, f"enqueue {tmp_path}", *worker, *flags)
+    assert [case["result"] for case in found["cases"]] == ["clean", "failed", "failed"]
+    orders = [record["body"] for record in shop.records[2:]]
+    assert orders[2:] == [orders[2], *orders[:2]]  # both first sends came before any redelivery
+
+
+@ci
 @pytest.mark.parametrize(("memory", "expected"), [("process", {"duplicates": 1}), ("file", "clean")])
 def test_a_server_that_forgets_at_a_restart_is_caught(memory, expected):
     with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -96,9 +96,25 @@ class Crew:
         self._commands: list[Child] = []
         self._may_revive, self._is_starting = asyncio.Event(), False
         self._may_revive.set()
-        if program.service and program.service.child and program.service.is_up:
-            program.service.child.log.clear()
-            self._enter("service", None, program.service.child)
+        self.enter_service()
+
+    def enter_service(self) -> None:
+        """Take the service that is already up into this trial."""
+        if (service := self._program.service) and service.child and service.is_up:
+            service.child.log.clear()
+            self._enter("service", None, service.child)
+
+    async def outlives_its_worker(self) -> bool:
+        """Wait until the service has been ended and is up again. False if it goes idle instead."""
+        program, first = self._program, next(iter(self._senders))
+
+        def has_ended() -> bool:
+            return isinstance(first, Child) and first.gone
+
+        await wait_idle(self.alive, _PATIENCE * program.settle_s, program.timeout_s, has_ended)
+        if has_ended():
+            await self._await_quiet(1, is_drained=True)
+        return has_ended()
 
     @property
     def output(self) -> str:

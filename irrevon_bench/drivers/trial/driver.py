@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from fnmatch import fnmatchcase
 from functools import partial
@@ -82,6 +82,7 @@ class ProgramDriver:
         self.crew = Crew(program, jobs, self.log, environment)
         self.program, self.strikes, self._watch = program, strikes, watch
         self.is_over = False  # no process of the program can send anything more
+        self.is_deferred = False
         self._fired = self._requests = 0
         self._restarts = program.restarts and program.restarts + max(0, len(strikes) - 1)
         self._restarts *= bool(strikes or watch)  # a fault-free run must succeed at once
@@ -90,8 +91,20 @@ class ProgramDriver:
         self._outage: list[tuple[int, str, float]] = []  # one entry for each further failure
         self._latecomer: Sender | None = None
 
-    async def play(self) -> None:
-        tasks = [asyncio.create_task(each) for each in (self._work(), self.crew.keep_service_up())]
+    async def play(self, *, may_defer: bool = False) -> None:
+        """With `may_defer`, it stops once a worker has been killed, and `finish` must follow."""
+        await self._supervised(self._work(may_defer=may_defer))
+        if self._fired < len(self.strikes):
+            self.log.doubt(NEVER_FIRED)
+
+    async def finish(self) -> None:
+        """Drain the work of a trial that was deferred."""
+        self.is_over = self.is_deferred = False
+        self.crew.enter_service()
+        await self._supervised(self._finish(1))
+
+    async def _supervised(self, work: Coroutine[Any, Any, None]) -> None:
+        tasks = [asyncio.create_task(each) for each in (work, self.crew.keep_service_up())]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
@@ -105,8 +118,6 @@ class ProgramDriver:
                 service.child.on_end = lambda _: None
                 if self.crew.clock:
                     await service.child.close()
-        if self._fired < len(self.strikes):
-            self.log.doubt(NEVER_FIRED)
 
     async def handle(self, exchange: Exchange) -> None:
         program, asked = self.program, self.log.general(exchange.asked)
@@ -194,7 +205,7 @@ class ProgramDriver:
     def _next_strike(self) -> Strike | None:
         return self.strikes[self._fired] if self._fired < len(self.strikes) else None
 
-    async def _work(self) -> None:
+    async def _work(self, *, may_defer: bool) -> None:
         crew, orders = self.crew, 1
         self._copies = 2 if self.strikes and BLOWS[self.strikes[0].fault].meets is Meets.RIVAL else 1
         placing = asyncio.gather(*(self._place_a_copy() for _ in range(self._copies)))
@@ -205,6 +216,9 @@ class ProgramDriver:
         finally:
             placing.cancel()
         await self._glance(self.program.service is not None)
+        self.is_deferred = may_defer and await crew.outlives_its_worker()
+        if self.is_deferred:
+            return
         while has_succeeded and (strike := self._next_strike) and BLOWS[strike.fault].meets in AFTER_THE_WORK:
             await crew.finish(1, lambda: None)
             self._fire(None)
@@ -213,6 +227,10 @@ class ProgramDriver:
             else:
                 orders = len(self.log.runs)
                 await crew.place_during_a_restart(1 if orders > 1 else None, self._restarts)
+        await self._finish(orders)
+
+    async def _finish(self, orders: int) -> None:
+        crew = self.crew
         ending = await crew.finish(orders, self._end_unless_racing)
         if self._rival:  # it may have begun only while the first order was being finished
             await self._rival

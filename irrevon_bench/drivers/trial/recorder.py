@@ -131,7 +131,10 @@ class Recorder:
                 None,
                 order if has_order else None,
             )
-        parts = {name: self._digest(value) for name, value in islice(asked.parts.items(), _MAX_PARTS)}
+        sent = dict(
+            zip(asked.parts, raw.parts.values(), strict=False)
+        )  # two orders' keys must not look alike
+        parts = {name: self._digest(value) for name, value in islice(sent.items(), _MAX_PARTS)}
         call = Called(self.now_ms, worker, request, asked.line, Role.OTHER, None, parts, None, order or 0)
         ids = [value for value in (*raw.address, *raw.fields.values()) if value in self._ids]
         named = [each for value in ids for each in self._ids[value]]
@@ -140,7 +143,7 @@ class Recorder:
         if step := self._step_of(call, seen, named):
             call.role, call.step, call.key = Role.STEP, step.number, step.key
             call.line = step.fixed.label if step.goes_to(asked) else call.line
-            call.parts |= {step.key: self._digest(asked.parts.get(step.key, ""))} if step.key else {}
+            call.parts |= {step.key: self._digest(sent.get(step.key, ""))} if step.key else {}
             if order is None and step.fixed.has_order and step.fixed.is_effect and len(self.runs) > 1:
                 self.doubt(f"{call.line} names neither of the two orders; pass {{run}} on to it", voids=True)
         elif asked.is_bookkeeping:

@@ -12,7 +12,7 @@ from irrevon_bench.drivers.wires.base import place
 from irrevon_bench.model import faults
 from irrevon_bench.model.calls import Called, Measured, Role, WireHistory
 from irrevon_bench.model.events import FaultFired
-from irrevon_bench.model.faults.blows import AFTER_THE_WORK, BLOWS, ERRORS, FLAWS, RACES, Meets
+from irrevon_bench.model.faults.blows import AFTER_THE_WORK, BLOWS, ERRORS, FLAWS, RACES, SIGNALS, Meets
 from irrevon_bench.oracle.programs.trace import WireTrace
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.testing.probe.options import ProbeOptions
@@ -92,6 +92,15 @@ def _unseen_trials(names: Sequence[str], program: Program, repeat: int) -> Itera
         )
         for change in range(1, min(sum(units), _MAX_CHANGES) + 1):
             yield [Strike("killed-after", change=change)]
+
+
+def may_share_a_wait(strikes: Sequence[Strike], program: Program) -> bool:
+    """Whether a trial kills a queue's worker, and its job's writes can be told from those of other trials."""
+    is_a_kill = BLOWS[strikes[0].fault].meets in SIGNALS - {Meets.KILL_UNTIL_TOMORROW, Meets.SIGTERM}
+    effects = [step for step in program.steps if step.fixed.is_effect]
+    has_tables = any(each.measured is not Measured.COUNT for each in program.tallies)
+    is_a_queue = program.writes_later and program.service is not None
+    return is_a_kill and is_a_queue and not has_tables and all(step.has_token for step in effects)
 
 
 def _has_a_meaning(meets: Meets, step: Step, program: Program) -> bool:

@@ -131,8 +131,9 @@ class _Planner:
         session.program.guard.foresee(writes)
         recoveries = plan.Recoveries(self._lessons.runs[-1].log.events, options.then)
         try:
+            together = await self._play_together(trials)
             for done, strikes in enumerate(trials, 1):  # it grows on the way
-                driver = await self._confirmed(strikes)
+                driver = together.get(tuple(strikes)) or await self._confirmed(strikes)
                 if self._is_worth_keeping(driver):
                     self._played.append(driver)
                 if options.depth > len(strikes) and judge(driver.log.events) == ([], None):
@@ -154,6 +155,27 @@ class _Planner:
         if self._counting:
             await self._counting.read(driver)
         return driver
+
+    async def _play_together(self, trials: list[list[Strike]]) -> dict[tuple[Strike, ...], ProgramDriver]:
+        """Kill a queue's worker in many trials, and only then drain them, so that one redelivery's wait serves all.
+
+        One trial's kill may hit another's job. So a trial that shows anything but a duplicate is left out.
+        """
+        session, played = self._session, {}
+        if not self._options.drain or (session.witness and session.witness.is_shared):
+            return {}
+        for strikes in (each for each in trials if plan.may_share_a_wait(each, session.program)):
+            played[tuple(strikes)] = await session.play(strikes, may_defer=True)
+        for driver in played.values():
+            await session.finish(driver)
+            if self._counting:
+                await self._counting.read(driver)
+        judged = {strikes: judge(driver.log.events) for strikes, driver in played.items()}
+        return {
+            strikes: played[strikes]
+            for strikes, (findings, _) in judged.items()
+            if all(each.kind == DUPLICATE for each in findings)
+        }
 
     async def _confirmed(self, strikes: list[Strike]) -> ProgramDriver:
         """Play a trial. If it blames a table, which anybody may write to, that must happen again."""

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from secrets import token_hex
 from typing import Any
@@ -102,6 +102,7 @@ class Session:
         run: str | None = None,
         *,
         beside_another: bool = False,
+        may_defer: bool = False,
     ) -> ProgramDriver:
         """Play one trial. `beside_another` prepares a second order too, which is never placed."""
         meets = [BLOWS[strike.fault].meets for strike in strikes]
@@ -122,7 +123,18 @@ class Session:
                 await self.witness.begin(each)
         if self.tables:
             await self.tables.begin()
-        playing, began_s = asyncio.create_task(driver.play()), time.monotonic()
+        await self._played(driver, driver.play(may_defer=may_defer))
+        return driver
+
+    async def finish(self, driver: ProgramDriver) -> None:
+        """Take up a trial that was deferred."""
+        if driver.is_deferred:
+            self._driver = driver
+            del self._past[driver.log.runs[0]]
+            await self._played(driver, driver.finish())
+
+    async def _played(self, driver: ProgramDriver, work: Coroutine[Any, Any, None]) -> None:
+        playing, began_s, runs = asyncio.create_task(work), time.monotonic(), driver.log.runs
         try:
             either: list[asyncio.Future[Any]] = [playing, self._failure]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
@@ -139,11 +151,10 @@ class Session:
             self.lookout.perimeter.claim(service.child.has_socket)
         if self.tables:
             await self.tables.read(driver)
-        if not strikes:
+        if not driver.strikes:
             self.program.run_s = max(self.program.run_s, took_s)
         for each in runs if self._options.drain else ():
             kill_marked("IRREVON_RUN", each)
-        return driver
 
     async def prepare(self, *runs: str) -> None:
         """Run --before for each order. Its requests pass with no fault, and enter no log."""
