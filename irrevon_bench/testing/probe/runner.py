@@ -157,7 +157,7 @@ class _Planner:
         return driver
 
     async def _play_together(self, trials: list[list[Strike]]) -> dict[tuple[Strike, ...], ProgramDriver]:
-        """Kill a queue's worker in many trials, and only then drain them, so that one redelivery's wait serves all.
+        """Kill a queue's worker in many trials before any is drained, so that one wait serves them all.
 
         One trial's kill may hit another's job. So a trial that shows anything but a duplicate is left out.
         """

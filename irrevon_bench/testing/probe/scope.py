@@ -26,8 +26,9 @@ def scope(options: ProbeOptions, session: Session, played: Sequence[ProgramDrive
         yield "Not used: --count, which moved for no step."
     if options.db and all(each.measured is Measured.COUNT for each in program.tallies):
         yield "Not used: --db, in which the fault-free orders moved nothing alike."
-    if not (program.steps or (session.tables and session.tables.database.can_lock)):
-        yield "With no wire, two copies could only be started together, and not forced to meet."
+    if not program.steps:
+        unforced = "" if program.lock else ", and two copies could only be started together"
+        yield f"With no wire, a kill may have come some milliseconds late{unforced}."
     yield from outside.limits(session.lookout)
     is_quiet = program.is_triggered and not options.drain
     yield f"Assumed: the service settles within {options.late:g} s" + (
