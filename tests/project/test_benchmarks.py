@@ -26,3 +26,11 @@ def test_the_store_takes_at_most_300_bytes_a_trial():
     printed = script("throughput.py", "--seeds", 1, "--cells", "c2/irreversible/re*", "--no-arms")
     row = next(line for line in printed.splitlines() if "default" in line)
     assert 0 < int(row.split()[-1]) <= 300
+
+
+def test_each_wire_is_measured():
+    assert len(script("wires/measure.py", 0.2).splitlines()) == 4
+
+
+def test_the_database_witness_is_measured():
+    assert "an amount moves" in script("database.py", 10)
