@@ -33,6 +33,8 @@ class Meets(StrEnum):
     CALL_ERROR = "a failed call"
     TOOL_ERROR = "a failed tool"
     BROKEN_STREAM = "the stream breaks off"
+    SERIALIZATION_FAILURE = "a serialization failure"
+    READ_ONLY = "a read-only database"
 
     EMPTY = "empty"
     CUT_OFF = "cut off"
@@ -55,10 +57,12 @@ class Blow(NamedTuple):
     meets: Meets
 
 
+OF_A_DATABASE = frozenset({Meets.SERIALIZATION_FAILURE, Meets.READ_ONLY})
 # A wire spells these: errors in place of the reply, and replies that cannot be read.
 ERRORS = frozenset(
     {Meets.ERROR, Meets.THROTTLING, Meets.OUTAGE, Meets.BAD_GATEWAY, Meets.GATEWAY_OUTAGE}
     | {Meets.GATEWAY_TIMEOUT, Meets.CALL_ERROR, Meets.TOOL_ERROR, Meets.BROKEN_STREAM}
+    | OF_A_DATABASE
 )
 FLAWS = frozenset({Meets.EMPTY, Meets.CUT_OFF, Meets.UNREADABLE})
 SUDDEN_DEATHS = frozenset({Meets.KILL, Meets.KILL_IN_FLIGHT, Meets.KILL_UNTIL_TOMORROW})
@@ -86,6 +90,8 @@ BLOWS: dict[str, Blow] = {
     "commits-late": Blow(Lands.LATE, Meets.SILENCE),
     "throttled": Blow(Lands.NEVER, Meets.THROTTLING),
     "unavailable": Blow(Lands.NEVER, Meets.OUTAGE),
+    "serialization-failure": Blow(Lands.NEVER, Meets.SERIALIZATION_FAILURE),
+    "read-only": Blow(Lands.NEVER, Meets.READ_ONLY),
     "empty-success": Blow(Lands.NOW, Meets.EMPTY),
     "truncated-success": Blow(Lands.NOW, Meets.CUT_OFF),
     "non-json-success": Blow(Lands.NOW, Meets.UNREADABLE),
@@ -147,6 +153,22 @@ KINDS = (
             "a restart",
             _YES,
             "The program dies after the commit, and restarts with its clock a day ahead.",
+        ),
+    ).kinds,
+    *family(
+        "database",
+        "",
+        Kind(
+            "serialization-failure",
+            "an error",
+            _NO,
+            "The transaction is rolled back in place of its commit, and the connection stays usable.",
+        ),
+        Kind(
+            "read-only",
+            "an error",
+            _NO,
+            "The transaction is rolled back, and its connection stays read-only, as after a failover.",
         ),
     ).kinds,
     *family(

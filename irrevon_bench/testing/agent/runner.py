@@ -28,8 +28,8 @@ from irrevon_bench.testing.stored import load_result
 Progress = Callable[[int, int], None]
 Keep = Callable[[Result], None]  # stores the result so far
 OFFERED = faults.offered(
-    {"none", *BLOWS} - {"other-order", "restarted", "later"}
-)  # an episode is one order, and one agent
+    {"none", *BLOWS} - {"other-order", "restarted", "later", "serialization-failure", "read-only"}
+)  # an episode is one order and one agent, and has no database
 _USUAL = (
     "reply-lost,request-lost,hang,hang-before,stream-cut-after,stream-cut-before,error-after,error-before,"
     "rpc-error-after,rpc-error-before,tool-error-after,tool-error-before,commits-late,killed-after,killed-before,"

@@ -19,7 +19,8 @@ from irrevon_bench.testing.probe.options import ProbeOptions
 
 _USUAL = (
     "request-lost,reply-lost,commits-late,error-before,error-after,gateway-error,truncated-success,throttled,slow,"
-    "killed-before,killed-after,killed-after-reply,sigterm,redelivered,overlap,other-order,restarted,later"
+    "killed-before,killed-after,killed-after-reply,sigterm,redelivered,overlap,other-order,restarted,later,"
+    "serialization-failure,read-only"
 )
 # The two that are left out need a task or a transcript.
 OFFERED = faults.offered(set(BLOWS) - {"killed-and-forgets", "cancelled-in-outage"})

@@ -14,7 +14,7 @@ from irrevon_bench.destinations.http.base import numbered
 from irrevon_bench.drivers.wires.base import Answer, Asked, leaf
 from irrevon_bench.drivers.wires.http.messages import Message, Request, Response
 from irrevon_bench.model.calls import Acceptance
-from irrevon_bench.model.faults.blows import ERRORS, FLAWS, Meets
+from irrevon_bench.model.faults.blows import ERRORS, FLAWS, OF_A_DATABASE, Meets
 
 _READ_METHODS = ("GET", "HEAD", "OPTIONS", "PROPFIND", "QUERY", "REPORT")
 _GRAPHQL = re.compile(r"^\s*(?:(query|mutation)\b\s*(\w*)[^{]{0,2000})?\{\s*(?:\w+\s*:\s*)?(\w+)", re.M)
@@ -24,7 +24,7 @@ _TRANSPORT = ("Content-Length", "Connection", "Host", "Date", "Transfer-Encoding
 _SUCCESSES = (*range(200, 300), 302, 303)  # a form's success is often a redirect
 _CONFLICTS = (400, 409, 412, 417, 422)  # services answer a key that is misused with any of these
 _REFUSALS = {("ok", "false"), ("success", "false"), ("result.isError", "true")}
-_OF_ANY_REQUEST = (ERRORS | FLAWS) - {Meets.CALL_ERROR, Meets.TOOL_ERROR, Meets.BROKEN_STREAM}
+_OF_ANY_REQUEST = (ERRORS | FLAWS) - OF_A_DATABASE - {Meets.CALL_ERROR, Meets.TOOL_ERROR, Meets.BROKEN_STREAM}
 _MAX_PARSED_BYTES = 4 * 2**20  # a longer body is one value
 _MAX_FIELDS = 2000
 _MAX_VALUE = 2000
