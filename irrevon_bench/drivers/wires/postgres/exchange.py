@@ -1,0 +1,146 @@
+"""A commit that is held, and what a fault can make of it in PostgreSQL's words."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from irrevon_bench.drivers.wires.base import SILENCE, Answer, Asked, Exchange
+from irrevon_bench.drivers.wires.postgres.framing import IDLE, Message, Problem, own_statement
+from irrevon_bench.drivers.wires.postgres.link import CHUNK_BYTES, Link
+from irrevon_bench.drivers.wires.postgres.session import Request
+from irrevon_bench.drivers.wires.postgres.transaction import Work
+from irrevon_bench.drivers.wires.streams import HUNG_UP, Stream
+from irrevon_bench.model.calls import Acceptance
+from irrevon_bench.model.faults.blows import Meets
+
+_PROBLEMS = {
+    Meets.ERROR: Problem("FATAL", "57P01", "terminating connection due to administrator command"),
+    Meets.OUTAGE: Problem("ERROR", "53100", "could not extend file: No space left on device"),
+    Meets.SERIALIZATION_FAILURE: Problem(
+        "ERROR", "40001", "could not serialize access due to read/write dependencies among transactions"
+    ),
+    Meets.READ_ONLY: Problem("ERROR", "25006", "cannot execute a write in a read-only transaction"),
+}
+
+
+class Commit(Exchange):
+    def __init__(self, upstream: str, link: Link, held: Sequence[Request], work: Work) -> None:
+        """`held` are the messages that would commit `work`."""
+        self.port = link.caller.peer_port
+        self.is_answered = False  # so the connection can go on
+        self.owes_a_sync = False  # the client got an error, and what it sends before its next Sync is void
+        self._link, self._held, self._was_forwarded = link, held, False
+        self._refusal: list[Message] | None = None
+        self._asked = Asked(
+            upstream,
+            ", ".join(work.verbs),
+            (),
+            work.fields,
+            is_read=not work.has_written,
+            spellable=frozenset(_PROBLEMS),
+            is_bookkeeping=True,
+        )
+        link.session.transaction = link.session.transaction._replace(committed=Work())
+        link.session.problem = None
+        link.keep()
+
+    @property
+    def asked(self) -> Asked:
+        return self._asked
+
+    async def forward(self) -> Answer:
+        if self._was_forwarded:
+            return SILENCE
+        link, self._was_forwarded = self._link, True
+        if link.is_dead:
+            return Answer(Acceptance.UNKNOWN, trouble="the PostgreSQL server closed the connection")
+        if link.is_read_only and not self._asked.is_read:  # a pool's RESET ALL undoes the server's setting
+            return await self._refuse(_PROBLEMS[Meets.READ_ONLY])
+        await link.send(self._held)
+        await link.settle()
+        return self._outcome()
+
+    async def relay(self, served: Callable[[Answer], None] = lambda _: None) -> None:
+        self._link.may_spill = True
+        await super().relay(served)
+
+    async def reply(self) -> None:
+        kept = self._link.take()
+        if self._refusal is not None:  # the rest answers our own statements
+            kept = [*(each for each in kept if each.kind in "AS"), *self._refusal]
+        self._link.tell(kept)
+        self.is_answered = True
+
+    async def spoil(self, meets: Meets) -> Answer:
+        problem = _PROBLEMS.get(meets, _PROBLEMS[Meets.ERROR])
+        if problem.is_fatal or self._was_forwarded:  # any other error would promise a rollback
+            problem = _PROBLEMS[Meets.ERROR]
+            self._link.tell([problem.message])
+            self.drop()
+            return Answer(Acceptance.UNKNOWN, problem.said)
+        self._link.is_read_only |= meets is Meets.READ_ONLY
+        answer = await self._refuse(problem)
+        await self.reply()
+        return answer
+
+    def drop(self) -> None:
+        self._link.caller.writer.close()
+
+    async def caller_leaves(self) -> None:
+        await self._link.caller_leaves()
+
+    def _outcome(self) -> Answer:
+        session = self._link.session
+        work, problem = session.transaction.committed, session.problem
+        if work.verbs:
+            fields = {f"r{place}": value for place, value in enumerate(work.returned, 1) if value}
+            return Answer(Acceptance.ACCEPTED, "COMMIT", fields, made=work.made)
+        if problem and (problem.is_fatal or session.may_have_committed):
+            return Answer(Acceptance.UNKNOWN, problem.said)
+        if problem or not self._link.is_dead:
+            return Answer(Acceptance.REFUSED, problem.said if problem else "ROLLBACK", made=False)
+        return SILENCE
+
+    async def _refuse(self, problem: Problem) -> Answer:
+        """Roll the transaction back, and make this error the reply."""
+        link, kinds = self._link, [each.message.kind for each in self._held]
+        if link.session.is_copying or link.session.is_skipping:
+            ending = [Message.of("f", b"cancelled\0")]
+            is_extended = not link.session.pending or link.session.pending[0].message.kind == "E"
+            await link.send([Request(each) for each in ending + [Message.of("S")] * is_extended])
+            await link.settle()
+        own = own_statement("ROLLBACK")
+        own += own_statement("SET default_transaction_read_only = on") if link.is_read_only else []
+        await link.send([link.session.read(each) for each in own])
+        await link.settle()
+        self.owes_a_sync = kinds[-1] == "E"
+        self._refusal = [problem.message] if self.owes_a_sync else [problem.message, IDLE]
+        return Answer(Acceptance.REFUSED, problem.said, made=False)
+
+
+class Unreachable(Exchange):
+    """A connection that the server did not take. It is a read, so that a trial learns of the trouble."""
+
+    def __init__(self, upstream: str, caller: Stream) -> None:
+        self.port, self._upstream, self._caller = caller.peer_port, upstream, caller
+
+    @property
+    def asked(self) -> Asked:
+        return Asked(self._upstream, "CONNECT", (), {}, is_read=True, is_bookkeeping=True)
+
+    async def forward(self) -> Answer:
+        return Answer(Acceptance.UNKNOWN, trouble="the PostgreSQL server cannot be reached")
+
+    async def reply(self) -> None:
+        self.drop()
+
+    async def spoil(self, meets: Meets) -> Answer:
+        self.drop()
+        return SILENCE
+
+    def drop(self) -> None:
+        self._caller.writer.close()
+
+    async def caller_leaves(self) -> None:
+        with suppress(*HUNG_UP):
+            while await self._caller.reader.read(CHUNK_BYTES):
+                pass
