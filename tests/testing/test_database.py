@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from probing import counts, told
+from servers_postgres import postgres
 from support import assert_refused, cli
 
 ci = pytest.mark.ci
@@ -43,8 +44,14 @@ def sqlite(tmp_path):
 
 
 @pytest.fixture
-def shop(sqlite):
-    return sqlite
+def on_postgres():
+    with postgres() as url:
+        yield Bookshop(url)
+
+
+@pytest.fixture(params=["sqlite", "on_postgres"])
+def shop(request):
+    return request.getfixturevalue(request.param)
 
 
 def failures(found):
@@ -111,6 +118,43 @@ def test_a_row_whose_send_never_left_is_cured_by_an_outbox(shop):
     assert "The change to orders stands, but this never left" in told(found)
     assert "Use an outbox" in told(found)
     assert failures(shop.probe("with_an_outbox", *flags, "--drain", shlex.join([*SHOP, "relay"]))) == {}
+
+
+@ci
+@pytest.mark.parametrize(
+    ("program", "blamed", "cause", "cure"),
+    [
+        (
+            "charges_inside_its_transaction",
+            "duplicate pay POST /charges",
+            "It was sent for a transaction that rolled back (db INSERT orders)",
+            "send after the commit",
+        ),
+        (
+            "charges_then_shrugs",
+            "lost orders",
+            "pay POST /charges took effect, but the database has no record of it",
+            "Commit a row for the order before the send",
+        ),
+    ],
+)
+def test_a_commit_that_fails_after_a_charge(on_postgres, program, blamed, cause, cure):
+    faults = "serialization-failure", "read-only"
+    flags = "--upstream", "pay=plain", "--faults", ",".join(faults)
+    found = on_postgres.probe(program, *flags)
+    assert failures(found) == {fault: {blamed} for fault in faults}
+    assert cause in told(found)
+    assert cure in told(found)
+    assert (
+        failures(on_postgres.probe("with_an_outbox", *flags, "--drain", shlex.join([*SHOP, "relay"]))) == {}
+    )
+
+
+@ci
+def test_a_commit_whose_answer_is_lost_is_named(on_postgres):
+    found = on_postgres.probe("credit none", "--faults", "reply-lost,request-lost")
+    assert set(failures(found)) == {"reply-lost"}
+    assert "db INSERT credits, UPDATE wallets was committed, but the program got no reply" in told(found)
 
 
 @ci
