@@ -165,7 +165,7 @@ def test_a_receiver_whose_only_effect_is_a_row_gets_a_verdict_and_a_page(shop, t
     server = "--start", shlex.join([*SHOP, "receiver", port, guard]), "--ready", port, "--settle", 0.2
     trigger = ["curl", "-qfsS", "-XPOST", f"http://127.0.0.1:{port}/{{run}}"]
     found = shop.probe(trigger, *server, "--out", tmp_path / "out")
-    assert set(failures(found)) == faults
+    assert set(failures(found)) == faults | ({"commits-late"} if faults and shop.wire else set())
     assert {"redelivered", "restarted"} <= {case["fault"] for case in found["cases"]}
     assert cli("report", tmp_path / "out", "--out", tmp_path / "page.html").returncode == 0
     assert ("2 rows, not 1" in (tmp_path / "page.html").read_text()) == bool(faults)

@@ -38,6 +38,7 @@ _REPLY_S = 30
 _SPELLED = {
     Meets.ERROR: (b"ERR timed out, and the command may or may not have been carried out", Acceptance.UNKNOWN),
     Meets.OUTAGE: (b"LOADING Redis is loading the dataset in memory", Acceptance.REFUSED),
+    Meets.READ_ONLY: (b"READONLY You can't write against a read only replica.", Acceptance.REFUSED),
 }
 _BEFORE_LOGIN = {"AUTH", "HELLO", "QUIT", "RESET"}
 _SCRIPTS = {"EVAL": "EVAL", "EVALSHA": "EVAL", "FCALL": "FCALL"}  # with their verbs
