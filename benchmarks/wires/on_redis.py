@@ -1,4 +1,4 @@
-"""How many writes a second one redis-py client makes, directly and through the TCP wire."""
+"""How many writes a second one redis-py client makes, directly and through the Redis or the TCP wire."""
 
 import sys
 import time
@@ -7,6 +7,7 @@ from pathlib import Path
 import redis
 
 from irrevon_bench.drivers.wires.base import Exchange
+from irrevon_bench.drivers.wires.redis import RedisWire
 from irrevon_bench.drivers.wires.tcp import TcpWire
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
@@ -14,7 +15,7 @@ from servers_redis import redis_server
 from wired import wired
 
 
-def rates(seconds: float) -> tuple[float, float]:
+def rates(seconds: float, scheme: str = "redis") -> tuple[float, float]:
     """Requests a second: directly, and through the wire, which describes each one and passes it on."""
 
     async def handle(exchange: Exchange) -> None:
@@ -30,5 +31,6 @@ def rates(seconds: float) -> tuple[float, float]:
                 count += 1
         return count / passed_s
 
-    with redis_server() as url, wired(TcpWire, url.replace("redis", "tcp"), handle) as bench:
-        return rate(url), rate(bench.url.replace("tcp", "redis"))
+    wire = {"redis": RedisWire, "tcp": TcpWire}[scheme]
+    with redis_server() as url, wired(wire, url.replace("redis", scheme), handle) as bench:
+        return rate(url), rate(bench.url.replace(scheme, "redis"))
