@@ -65,6 +65,17 @@ def endings(notes: Iterable[str]) -> dict[str, Ending]:
     return {order: _ending(events) for order, events in orders.items()}
 
 
+def first_redelivered(notes: Iterable[str]) -> str:
+    """Find the first order that was started again after it had succeeded. Empty if none was."""
+    succeeded = set()
+    for order, _, event in map(str.split, notes):
+        if event == "start" and order in succeeded:
+            return order
+        if event == "0":
+            succeeded.add(order)
+    return ""
+
+
 def _ending(events: list[tuple[str, str]]) -> Ending:
     exits = {run: event for run, event in events if event != "start"}
     running: set[str] = set()

@@ -124,7 +124,7 @@ def draw_pair(seed: int, number: int, old: bool = False) -> Pair:
     if batch is None:
         client = replace(client, regroup="same")
     witness, covered = _draw_witness(rng, client, steps)
-    lag = _pick(rng, {"none": 3, "steady": 1, "sporadic": 1})
+    lag = pick(rng, {"none": 3, "steady": 1, "sporadic": 1})
     names = _draw_names(rng)
     # Each fault strikes each step, so a longer program gets fewer, to cost about as much.
     faults = _draw_faults(rng, old)[: 3 if length == 1 else 2]
@@ -136,23 +136,23 @@ def needs_witness(client: Client, step: Step) -> bool:
     return step.dedupe in DECEPTIVE or (client.key == "one-for-all" and step.dedupe in BY_KEY)
 
 
-def _pick(rng: Random, weights: dict[str, int]) -> str:
+def pick(rng: Random, weights: dict[str, int]) -> str:
     return rng.choices(list(weights), list(weights.values()))[0]
 
 
-def _word(rng: Random) -> str:
+def word(rng: Random) -> str:
     return "".join(rng.choice("bdfgklmnprstvz") + rng.choice("aeiou") for _ in range(4))
 
 
 def _draw_client(rng: Random, length: int, careful: bool) -> Client:
     keys = {"none": 3, "order": 3, "attempt": 2, "process": 2, "one-for-all": 1}
-    key = "order" if careful else _pick(rng, keys)
+    key = "order" if careful else pick(rng, keys)
     undoes = length > 1 and key != "one-for-all" and rng.random() < 0.4
-    undo = _pick(rng, {"delete": 3, "post": 3, "decoy": 1}) if undoes else "none"
+    undo = pick(rng, {"delete": 3, "post": 3, "decoy": 1}) if undoes else "none"
     retries = {"exit": 3, "loop": 3, "swallow": 1, "look-up": 2, "wait-and-look-up": 1, "background": 2}
     # A client that retries seldom gives up, so it would never come to its undo.
-    retry = "exit" if undoes and rng.random() < 0.7 else _pick(rng, retries)
-    headers = ("Idempotency-Key", "X-Request-Id", "PayPal-Request-Id", f"X-{_word(rng).title()}", "", "")
+    retry = "exit" if undoes and rng.random() < 0.7 else pick(rng, retries)
+    headers = ("Idempotency-Key", "X-Request-Id", "PayPal-Request-Id", f"X-{word(rng).title()}", "", "")
     misleading = ("cancel", "refund") if undo == "decoy" else ("confirm", "create", "cancel")
     return Client(
         key=key,
@@ -161,35 +161,35 @@ def _draw_client(rng: Random, length: int, careful: bool) -> Client:
         order_in_path=rng.random() < 0.2,
         retry=retry,
         accepts_409=rng.random() < 0.7,
-        stamp=_pick(rng, {"none": 4, "counter": 1, "time": 1}),
+        stamp=pick(rng, {"none": 4, "counter": 1, "time": 1}),
         lock=rng.random() < 0.3,
         record=rng.random() < 0.3,
         regroup=rng.choice(("same", "reorder", "split")),
         undo=undo,
-        undo_path=f"/{_word(rng)}/{rng.choice((*misleading, _word(rng), _word(rng)))}",
+        undo_path=f"/{word(rng)}/{rng.choice((*misleading, word(rng), word(rng)))}",
         undo_tries=rng.choice((1, 2)),
     )
 
 
 def _draw_dedupe(rng: Random, careful: bool) -> str:
     sound = {"key": 6, "key-422": 2, "natural-409": 2, "upsert": 2, "body": 2, "key-new-id": 1}
-    return _pick(rng, sound if careful else {**sound, "never": 8, "key-acts-again": 1})
+    return pick(rng, sound if careful else {**sound, "never": 8, "key-acts-again": 1})
 
 
 def _draw_step(rng: Random, client: Client, dedupe: str, batch: bool) -> Step:
     shapes = {"id": 4, "nested": 2, "location": 0 if batch else 2}
     if client.undo == "none" and dedupe not in DECEPTIVE:
         shapes |= {"balance": 3, "parent": 3, "constant": 1, "empty-202": 1, "empty-204": 1, "echo": 2}
-    reply = _pick(rng, shapes)
+    reply = pick(rng, shapes)
     if client.key == "one-for-all" and dedupe == "key-422":
         dedupe = "key"  # Otherwise the second order fails with no fault.
     misleading = rng.choice(("", "", "", "", "/refund", "/cancel", "/void", "/search", "/login"))
     return Step(
-        path=f"/{_word(rng)}{misleading}",
-        items=tuple(_word(rng) for _ in range(rng.choice((2, 3)))) if batch else ("",),
+        path=f"/{word(rng)}{misleading}",
+        items=tuple(word(rng) for _ in range(rng.choice((2, 3)))) if batch else ("",),
         dedupe=dedupe,
         reply=reply,
-        noise=_pick(rng, {"none": 3, "request-id": 1, "time": 1}) if reply in ("id", "nested") else "none",
+        noise=pick(rng, {"none": 3, "request-id": 1, "time": 1}) if reply in ("id", "nested") else "none",
         marks_replay=rng.random() < 0.2,
     )
 
@@ -197,7 +197,7 @@ def _draw_step(rng: Random, client: Client, dedupe: str, batch: bool) -> Step:
 def _draw_witness(rng: Random, client: Client, steps: tuple[Step, ...]) -> tuple[str, tuple[int, ...]]:
     every = tuple(range(len(steps)))
     several = len(steps) > 1
-    witness = _pick(rng, {"none": 4, "per-order": 3, "total": 2, "named": 2, "partial": 4 if several else 0})
+    witness = pick(rng, {"none": 4, "per-order": 3, "total": 2, "named": 2, "partial": 4 if several else 0})
     covered = {"none": (), "partial": tuple(sorted(rng.sample(every, len(steps) - 1)))}.get(witness, every)
     needy = tuple(index for index in every if needs_witness(client, steps[index]))
     # In a sum, one step's duplicate could hide another's loss.
@@ -207,7 +207,7 @@ def _draw_witness(rng: Random, client: Client, steps: tuple[Step, ...]) -> tuple
 
 
 def _draw_names(rng: Random) -> Names:
-    names = Names(*(_word(rng) for _ in range(10)))
+    names = Names(*(word(rng) for _ in range(10)))
     # The obvious name goes to the effect, to its parent, to the call, or to nothing.
     return replace(names, **rng.choice(({"id": "id"}, {"parent": "id"}, {"noise": "id"}, {})))
 
