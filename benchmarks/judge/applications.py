@@ -6,8 +6,8 @@ What no observer could judge is left out, and the measured rates say nothing of 
   --tables. A table with one row for each order, such as a claim or a record of what is done, looks just like
   an effect. So the books count it as one where --db has no --tables.
 - A write to a database or to Redis that no witness covers looks just like bookkeeping. So a verdict is
-  compared with the mails and the witnessed effects alone. The summary says how often a CLEAN stood beside harm
-  that nothing watched.
+  compared with the mails and the witnessed effects alone. The summary says how often a CLEAN stood beside
+  harm that nothing watched.
 - In a sum, one step's duplicate could hide another's loss. So a count of several steps names each.
 - probe refuses tcp:// with no witness, and a program with neither a wire nor a witness.
 - The simulated mail server keeps no books that we could read without probe, so mail goes to a real one.

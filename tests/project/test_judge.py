@@ -1,7 +1,11 @@
 """The generator that measures `probe`'s verdicts, and a sample of its pairs."""
 
+import json
+import os
 import subprocess
 import sys
+from contextlib import ExitStack
+from dataclasses import asdict
 from email.message import Message
 from pathlib import Path
 
@@ -11,10 +15,12 @@ FOLDER = Path(__file__).parents[2] / "benchmarks/judge"
 
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(FOLDER)
-    from books import Ending, Finding, Order, endings, findings
+    from applications import draw_application
+    from books import Ending, Finding, Order, endings, findings, first_redelivered
     from measure import Mistake, mistake
     from pairs import NOT_IN_0_2_0, draw_pair, needs_witness
     from service import Service
+    from stores import Stores, shared_servers
 
 SUCCEEDED, GAVE_UP, CUT_SHORT = Ending
 DUPLICATE, LOST, ORPHAN, FALSE_CLAIM = Finding
@@ -129,3 +135,47 @@ def test_probe_misjudges_none_of_a_sample():
     done = subprocess.run(command, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stdout + done.stderr
     assert "40 pairs" in done.stdout
+
+
+def test_a_restart_after_a_failure_is_no_redelivery():
+    notes = ["a 1 start", "a 1 1", "a 2 start", "a 2 0", "b 1 start", "b 1 0", "b 2 start"]
+    assert (first_redelivered(notes[:-1]), first_redelivered(notes)) == ("", "b")
+
+
+def test_a_log_in_the_watched_database_comes_with_tables():
+    logging = [each for each in (draw_application(1, n) for n in range(1000)) if each.client.log]
+    assert {each.tables for each in logging if each.db == each.client.home} == {True}
+
+
+@pytest.mark.ci
+def test_the_stores_hold_each_effect_once_after_an_order_with_no_fault(tmp_path):
+    with shared_servers() as servers:
+        for application in (draw_application(1, number) for number in range(40)):
+            (folder := tmp_path / str(application.number)).mkdir()
+            (folder / "pair.json").write_text(json.dumps(asdict(application)))
+            with ExitStack() as stack:
+                stores = Stores(application, servers, folder, stack)
+                urls = {f"IRREVON_URL_{name.upper()}": url for name, url in stores.urls.items()}
+                command = [sys.executable, "-S", FOLDER / "shop.py", folder, "placed"]
+                subprocess.run(command, env={**os.environ, **urls, "IRREVON_STATE": folder}, check=True)
+                for order, effects in (("placed", 1), ("other", 0)):
+                    standing = stores.order(order, SUCCEEDED, whole=True).standing
+                    assert {count for step in standing for count in step} == {effects}, application
+
+
+@pytest.mark.ci
+def test_probe_misjudges_none_of_a_sample_of_applications():
+    command = [
+        sys.executable,
+        FOLDER / "measure.py",
+        "--wires",
+        "--pairs",
+        "15",
+        "--seed",
+        "1",
+        "--jobs",
+        "3",
+    ]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "15 applications" in done.stdout
