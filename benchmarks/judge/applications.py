@@ -5,6 +5,9 @@ What no observer could judge is left out, and the measured rates say nothing of 
 - A log of attempts looks just like a duplicated row. So it is drawn in the database of --db only with
   --tables. A table with one row for each order, such as a claim or a record of what is done, looks just like
   an effect. So the books count it as one where --db has no --tables.
+- Likewise, a row that every delivery inserts afresh looks just like a log, if the order has another effect.
+  It is drawn without --tables too, and a CLEAN is false if it doubles. But it then counts as having no
+  witness, so "cannot tell" is a fair answer.
 - A write to a database or to Redis that no witness covers looks just like bookkeeping. So a verdict is
   compared with the mails and the witnessed effects alone. The summary says how often a CLEAN stood beside
   harm that nothing watched.
@@ -108,7 +111,17 @@ class Application:
 
     @property
     def witnessed(self) -> bool:
-        return len(self.covered) == len(self.steps)
+        """Whether every effect has a witness that can know it for one."""
+        return len(self.covered) == len(self.steps) and not self.passes_for_a_log
+
+    @property
+    def passes_for_a_log(self) -> bool:
+        """Whether one of several steps writes to --db exactly as a log of attempts would."""
+        return (len(self.steps) > 1 and not self.tables) and any(
+            (step.store, step.how, step.guard, step.record) == (self.db, "row", "none", "")
+            and not any(earlier.gates for earlier in self.steps[:index])
+            for index, step in enumerate(self.steps)
+        )
 
     @property
     def witness(self) -> str:
