@@ -80,8 +80,12 @@ class Recorder:
         )
 
     def has_reached(self, step: int) -> bool:
-        """Whether the step before this one has been made, so that a write like this one is no idle poll."""
-        return not step or any((each.role, each.step) == (Role.STEP, step - 1) for each in self.accepted())
+        """Whether the order has come as far as this step, so that a write like it is no idle poll.
+
+        The step just before may be a heartbeat, so it goes by the last one that names the order.
+        """
+        last = max((each.number for each in self._steps[:step] if each.fixed.has_order), default=step - 1)
+        return not step or any((each.role, each.step) == (Role.STEP, last) for each in self.accepted())
 
     def started(self, what: str, order: int = 0) -> int:
         self.events.append(Started(self.now_ms, self._workers, what, order))

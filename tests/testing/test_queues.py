@@ -1,0 +1,32 @@
+"""`probe` on a queue in a real Redis, whose programs are a few lines of shell."""
+
+import pytest
+from probing import probe, told
+from servers_redis import redis_server
+
+pytestmark = pytest.mark.ci
+REDIS = 'redis-cli -e -u "$IRREVON_URL_QUEUE"'
+CHARGE = 'curl -qfsS -H "Idempotency-Key: $job" -d "order=$job" "$IRREVON_URL_PAY/charges"'
+
+
+@pytest.fixture
+def queue():
+    with redis_server() as url:
+        yield "--upstream", f"queue={url}", "--depth", 1
+
+
+def test_bookkeeping_keeps_its_place_though_a_heartbeat_does_not(queue, tmp_path):
+    """The heartbeat comes before the job in one fault-free run, after it in the other, and then no more."""
+    script = f"""
+        echo >>{tmp_path}/runs; runs=$(wc -l <{tmp_path}/runs); job={{run}}
+        [ $runs != 2 ] || {REDIS} set beat 1
+        {REDIS} rpush jobs $job
+        [ $runs != 1 ] || {REDIS} set beat 1
+    """
+    work = f"""while job=$({REDIS} --raw blmove jobs taken left right 0); do
+        sleep 0.5; {REDIS} incr attempts; {CHARGE}; {REDIS} del taken; done"""
+    drain = f"[ $({REDIS} exists jobs taken) = 0 ]"
+    flags = "--start", work, "--drain", drain
+    found = probe("pay=plain", ["sh", "-c", script], *queue, *flags, "--faults", "reply-lost")
+    assert [step["method"] for step in found["steps"]] == ["RPUSH", "SET", "INCR", "POST", "DEL"]
+    assert {case["step"] for case in found["cases"]} == {1, 3, 4, 5}, told(found)
