@@ -6,7 +6,7 @@ from servers_redis import redis_server
 
 pytestmark = pytest.mark.ci
 REDIS = 'redis-cli -e -u "$IRREVON_URL_QUEUE"'
-CHARGE = 'curl -qfsS -H "Idempotency-Key: $job" -d "order=$job" "$IRREVON_URL_PAY/charges"'
+CHARGE = 'curl -qfsS -H "Idempotency-Key: $job" --json "{\\"order\\": \\"$job\\"}" "$IRREVON_URL_PAY/charges"'
 
 
 @pytest.fixture
@@ -30,3 +30,11 @@ def test_bookkeeping_keeps_its_place_though_a_heartbeat_does_not(queue, tmp_path
     found = probe("pay=plain", ["sh", "-c", script], *queue, *flags, "--faults", "reply-lost")
     assert [step["method"] for step in found["steps"]] == ["RPUSH", "SET", "INCR", "POST", "DEL"]
     assert {case["step"] for case in found["cases"]} == {1, 3, 4, 5}, told(found)
+
+
+def test_a_job_that_lands_after_the_drain_is_drained_too(queue):
+    drain = f'while job=$({REDIS} --raw lpop jobs) && [ "$job" ]; do {CHARGE}; done'
+    command = ["sh", "-c", f"{REDIS} rpush jobs {{run}} || true"]
+    flags = "--drain", drain, "--faults", "commits-late", "--steps", "*RPUSH*", "--late", 3
+    found = probe("pay=plain", command, *queue, *flags)
+    assert found["result"] == "clean", told(found)

@@ -251,12 +251,18 @@ class Crew:
             await asyncio.sleep(_TICK_S)
 
     async def _drain(self, order: int) -> None:
-        deadline_s = time.monotonic() + self._program.timeout_s
+        """Run --drain until it succeeds. It must begin after any late bookkeeping, which may be a job."""
+        deadline_s, log = time.monotonic() + self._program.timeout_s, self._log
         while True:
             await self._service_is_ready()
+            landed = log.landed_late
             child = await self._run(order, "drain")
             if child.failure is None and not self._service_is_down():
-                return
+                if landed == log.delayed:
+                    return
+                while log.landed_late != log.delayed:
+                    await asyncio.sleep(_TICK_S)
+                deadline_s += self._program.late_s
             if time.monotonic() > deadline_s:
                 self._log.doubt(
                     f"--drain did not exit 0 within {self._program.timeout_s:g} s; raise --timeout"

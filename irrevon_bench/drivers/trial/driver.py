@@ -191,6 +191,8 @@ class ProgramDriver:
         front, sent = self.program.fronts.get(asked.upstream), len(self.log.calls)
         is_slow = BLOWS[self.strikes[self._fired - 1].fault].meets is Meets.SLOW_REPLY
         deadline_s = time.monotonic() + self.program.late_s - (front.lag_s if front and not is_slow else 0)
+        if not is_slow and is_bookkeeping(self.program, asked):
+            self.log.delayed.add(call.request)
 
         def was_sent_again() -> bool:
             later = (

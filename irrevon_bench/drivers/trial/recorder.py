@@ -51,6 +51,7 @@ class Recorder:
         self._salt = token_bytes(16)
         self._workers = self._requests = self._commands = 0
         self._in_flight: set[int] = set()  # writes
+        self.delayed: set[int] = set()  # bookkeeping that a fault has made land late
         self._commands_before: dict[int, int] = {}  # by request: how often the command had started
         self._heard_success: set[int] = set()
         self._has_fired = False
@@ -64,6 +65,10 @@ class Recorder:
     @property
     def is_writing(self) -> bool:
         return bool(self._in_flight)
+
+    @property
+    def landed_late(self) -> set[int]:
+        return self.delayed - self._in_flight
 
     def accepted(self) -> list[Called]:
         return [call for call in self.calls if (answer := self.sightings[call.request].answer) and answer.ok]
