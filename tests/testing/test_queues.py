@@ -19,9 +19,9 @@ def test_bookkeeping_keeps_its_place_though_a_heartbeat_does_not(queue, tmp_path
     """The heartbeat comes before the job in one fault-free run, after it in the other, and then no more."""
     script = f"""
         echo >>{tmp_path}/runs; runs=$(wc -l <{tmp_path}/runs); job={{run}}
-        [ $runs != 2 ] || {REDIS} set beat 1
-        {REDIS} rpush jobs $job
         [ $runs != 1 ] || {REDIS} set beat 1
+        {REDIS} rpush jobs $job
+        [ $runs != 2 ] || {REDIS} set beat 1
     """
     work = f"""while job=$({REDIS} --raw blmove jobs taken left right 0); do
         sleep 0.5; {REDIS} incr attempts; {CHARGE}; {REDIS} del taken; done"""

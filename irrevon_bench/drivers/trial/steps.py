@@ -266,10 +266,11 @@ def _beside_the_list(step: Step) -> dict[str, str]:
 def _in_a_steady_order(steps: list[Step], second: list[Sighting]) -> list[Step]:
     """Steps stay in the order in which they came. Where that may vary, they go by their labels instead.
 
-    Bookkeeping keeps its place even so, since only its place tells a claim from an idle poll.
+    Bookkeeping keeps its place even so, since only its place tells a claim from an idle poll. That is
+    its place in the second run, since the first has a worker's start in it too.
     """
     if not all(step.fixed.is_effect for step in steps):
-        return steps
+        return sorted(steps, key=lambda step: second.index(step.second))
     group, groups = 0, {}
     for step in steps:
         groups[step] = group = group + (not step.first.is_concurrent)
