@@ -1,8 +1,14 @@
 """`probe` on a queue in a real Redis, whose programs are a few lines of shell."""
 
+import asyncio
+from unittest.mock import Mock
+
 import pytest
 from probing import probe, told
 from servers_redis import redis_server
+
+from irrevon_bench.drivers.trial.crew import Crew
+from irrevon_bench.drivers.trial.recorder import Recorder
 
 pytestmark = pytest.mark.ci
 REDIS = 'redis-cli -e -u "$IRREVON_URL_QUEUE"'
@@ -38,3 +44,12 @@ def test_a_job_that_lands_after_the_drain_is_drained_too(queue):
     flags = "--drain", drain, "--faults", "commits-late", "--steps", "*RPUSH*", "--late", 3
     found = probe("pay=plain", command, *queue, *flags)
     assert found["result"] == "clean", told(found)
+
+
+def test_a_services_connection_is_looked_up_once():
+    service = Mock(gone=False)
+    program = Mock(service=Mock(child=service, is_up=True), lookout=None)
+    crew = Crew(program, [], Recorder([], [], []), {})
+    senders = [asyncio.run(crew.sender(4000, may_guess=False)) for _ in range(3)]
+    assert {each.child for each in senders} == {service}
+    assert service.has_socket.call_count == 1

@@ -94,6 +94,8 @@ class Crew:
         self._program, self._jobs, self._log = program, jobs, log
         self._senders: dict[Child | str, Sender] = {}
         self._commands: list[Child] = []
+        # A worker makes many writes on one connection, and each search reads the machine's table of sockets.
+        self._service_ports: dict[int, Child] = {}
         self._may_revive, self._is_starting = asyncio.Event(), False
         self._may_revive.set()
         self.enter_service()
@@ -139,11 +141,13 @@ class Crew:
 
     async def sender(self, port: int, *, may_guess: bool) -> Sender:
         service = self._program.service.child if self._program.service else None
+        if service and not service.gone and self._service_ports.get(port) is service:
+            return self._senders[service]
         child = await self.supervisor.owner(
             port, may_guess=may_guess and not (service or self._program.is_triggered)
         )
         if child is None and service in self._senders and service and service.has_socket(port):
-            child = service
+            child = self._service_ports[port] = service
         if child:
             return self._senders[child]
         for order, job in enumerate(self._jobs):
