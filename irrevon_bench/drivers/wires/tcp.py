@@ -15,7 +15,7 @@ from irrevon_bench.support.errors import InputError
 PAUSE_S = 0.002  # of the client, which ends its turn
 QUIET_S = 0.2  # of the server, after which a turn counts as unanswered
 MAX_TURN_BYTES = 2**20  # more is the next turn
-NOTE = "tcp:// does not know which turn of a connection commits, so only a witness can say what was done"
+NOTE = "the TCP wire does not know which turn commits, so only a witness can say what was done"
 
 
 @dataclass

@@ -217,7 +217,8 @@ class _Planner:
         if NEVER_FIRED in doubts and (
             last.line or (last.step is not None and not steps[last.step].fixed.is_effect)
         ):
-            self._notes.append(f"Not tried, since the request did not come again: {name}.")
+            where = "" if last.step is None else f" on step {last.step + 1}"
+            self._notes.append(f"Not tried, since the request did not come again: {name}{where}.")
             return False
         if driver.strikes[0].fault == "later":
             found = judge(events)
