@@ -59,7 +59,7 @@ async def _run(
     endpoint = Endpoint(options.base_url, options.timeout) if options.base_url else None
     player = Player(options, endpoint, guard, workspace, secrets)
     setup = _setup(options, tasks, guard_name, secrets)
-    attempts = _stored(setup, options.out)
+    stored = len(attempts := _stored(setup, options.out))
     done, slots = {slot_of(each) for each in attempts if not each.facts["invalid"]}, setup.slots
     due = iter([slot for slot in slots if slot not in done])
 
@@ -81,6 +81,10 @@ async def _run(
     except Interrupted as reason:
         resumes = "; the same `agent` command resumes" if options.out else ""
         return replace(setup.result(attempts), doubt=f"{reason}{resumes}")
+    except InputError as error:
+        if len(attempts) == stored:
+            raise
+        return replace(setup.result(attempts), doubt=secrets.sentence(str(error)))
     finally:
         if endpoint:
             await endpoint.client.aclose()

@@ -129,6 +129,10 @@ class CheckRunner:
                 await side_by_side(work, self.jobs)
         except Interrupted as reason:
             self.doubt = str(reason)
+        except InputError as error:
+            if not cases:
+                raise
+            self.doubt = str(error)
         found = [cases[index] for index in sorted(cases)]
         if plain and (plain.findings or plain.cannot_tell) and not any(case.findings for case in found):
             return [plain, *found]

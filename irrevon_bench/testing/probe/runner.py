@@ -22,6 +22,7 @@ from irrevon_bench.oracle.programs import causes
 from irrevon_bench.oracle.programs.tallies import amount
 from irrevon_bench.oracle.programs.trace import WireTrace
 from irrevon_bench.oracle.programs.verdict import judge
+from irrevon_bench.support.errors import InputError
 from irrevon_bench.support.interruption import Interrupted, interruptible
 from irrevon_bench.support.shell import shell_command
 from irrevon_bench.testing.probe import budget, outside, plan
@@ -105,6 +106,10 @@ class _Planner:
                 unsound = [ProbeTrial([Strike("none")], last.log.events, last.crew.output, [harm.finding])]
             except (Unfit, OverLimit, CountFailed, Interrupted) as reason:
                 doubt = str(reason)
+            except InputError as error:
+                if not self._played:
+                    raise
+                doubt = str(error)
         doubt = next(filter(None, [doubt, *lessons.doubts, lessons.late_write()]), None)
         doubt = outside.with_escape(doubt, session.lookout)
         trials = [
