@@ -18,6 +18,8 @@ class Ledger:
     names: str = "charge"  # what a reply names: the "charge", its "order", "both", or "nothing"
     serves_sub_paths: bool = False
     repeat_lag_s: float = 0  # how late an order's further charges show
+    keeps_only_the_last_key: bool = False
+    key_life_s: float = 0  # 0: for ever
     url: str = ""
     charges: list = field(default_factory=list)
     answers: dict = field(default_factory=dict)
@@ -44,6 +46,10 @@ class Ledger:
         own, parent = uuid4().hex, parent_of(order)
         self.charges.append({"id": own, "order": order, "at": time.time() + is_repeat * self.repeat_lag_s})
         answer = {"charge": {"id": own}, "order": {"id": parent}, "both": {"id": parent, "charge": own}}
+        if self.keeps_only_the_last_key:
+            self.answers.clear()
+        if self.key_life_s:
+            threading.Timer(self.key_life_s, self.answers.pop, [key, None]).start()
         self.answers[key] = known or (asked, answer.get(self.names, {}))
         return 201, self.answers[key][1]
 

@@ -78,6 +78,11 @@ class Witness:
         )
         self._last = None
 
+    async def resume(self, run: str) -> None:
+        """Go on counting an order that has one effect, whatever other orders have done since."""
+        await self.begin(run)
+        self._before[run] = change_of(self.unit, self._before[run])
+
     async def change(self, run: str) -> Counts:
         """How it has moved since this order began."""
         return change_of(self._before[run], await self._count(run))

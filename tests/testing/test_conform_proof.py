@@ -1,6 +1,7 @@
 """`conform` says and saves only what a witness proved, on services that could mislead it."""
 
 import json
+import re
 
 import pytest
 from ledger import ledger
@@ -157,3 +158,19 @@ def test_a_key_in_quotes_is_tried_and_saved(measure, file, habits):
     assert (found["result"], found["tier"], found["natural_key"]) == ("clean", "c1", False)
     assert any("double quotes" in each for each in found["advice"])
     assert read_destination(file).create.headers == {"Idempotency-Key": '"{key}"'}
+
+
+@ci
+@pytest.mark.parametrize(
+    ("witness", "habits"),
+    [
+        ("lookup", {"keeps_only_the_last_key": True}),
+        ("total", {"keeps_only_the_last_key": True, "names": "nothing"}),
+        ("count", {"key_life_s": 1}),
+    ],
+)
+def test_a_key_that_is_soon_forgotten_fails(measure, file, witness, habits):
+    found = measure(witness, **habits)
+    assert (found["result"], found["replay"]) == ("failed", "fail")
+    assert re.search(r"not [\d.]+ s later.* 2 effects", found["checks"]["replay"]["detail"])
+    assert "c1" not in (found["tier"], file.exists() and read_destination(file).declares.tier)

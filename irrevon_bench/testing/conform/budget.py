@@ -8,6 +8,7 @@ from irrevon_bench.testing.conform.options import ConformOptions
 REPEATS = 3
 _CLASSIFYING = 2 * 2 * REPEATS  # `replay` and `distinct` send two requests a trial
 _QUOTED_KEY = 2  # one more `replay`, for a service that seems to ignore keys
+_LATE_REPLAY = 1
 _PLAYS_IF_SHARED = 3  # a shared count may drift, and a failure is played again alone
 
 
@@ -19,7 +20,8 @@ def forecast(options: ConformOptions, *, honours_keys: bool | None, is_shared: b
     file, create = options.file, options.file.create
     hang_ups = len(keys.HANG_UP_AT) + (1 + keys.KILLS_IN_FLIGHT if options.start else 0)
     of_keys = (
-        REPEATS * keys.AT_ONCE
+        _LATE_REPLAY
+        + REPEATS * keys.AT_ONCE
         + 2 * hang_ups
         + 3 * (max(REPEATS, len(others)) if (others := bodies.altered(create)) else 0)
         + 2 * len(bodies.spoilt(create))

@@ -1,7 +1,9 @@
 """The checks of keys. Each plays a trial, and judges it."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from irrevon_bench.destinations.real.file import Create
@@ -21,11 +23,30 @@ class Repeat(NamedTuple):
     is_recognised: bool  # whether the service gave any sign of knowing the key
     refusal: int | None  # the status with which the second request was turned down
     effects: int = 0
+    began_with: tuple[Order, Received] | None = None  # the order, and its first reply
 
 
 async def replay(books: Books) -> Repeat:
     order = await books.begin()
-    first, again = await order.first(), await order.send(note="again")
+    return await _repeated(books, order, await order.first())
+
+
+async def late_replay(books: Books, order: Order, first: Received) -> Graded:
+    """Send a key that passed `replay` once more. A service may keep only its last key, or keep it briefly."""
+    age_s, window_ms = time.monotonic() - order.began_s, books.subject.file.declares.key_window_ms
+    if window_ms is not None and 1000 * (age_s + books.subject.patience_s) > window_ms:
+        return Graded(Grade.PASS, "No key was tried again later, since key_window_ms is too short.")
+    order = replace(order, history=list(order.history))  # the first trial keeps its own log
+    if books.witness:
+        await books.witness.resume(order.run)
+    check, when = (await _repeated(books, order, first)).check, f"{age_s:.1f} s later, after other keys"
+    if check.result is Grade.PASS:
+        return replace(check, detail=f"The key was still known {when}.")
+    return replace(check, detail=f"A key worked at first, but not {when}. {check.detail}")
+
+
+async def _repeated(books: Books, order: Order, first: Received) -> Repeat:
+    again = await order.send(note="again")
     if again.says_try_later:  # a service may store its answer only after it has sent it
         await asyncio.sleep(0.3)
         again = await order.send(note="again")
@@ -52,7 +73,7 @@ async def replay(books: Books) -> Repeat:
             f"A repeat gets {how}. The draft repeats the first response.",
         )
     recognised = effects == 1 or same_id or again.answer.is_replay
-    return Repeat(check, recognised, None if again.ok else again.status, effects)
+    return Repeat(check, recognised, None if again.ok else again.status, effects, (order, first))
 
 
 async def distinct(books: Books) -> Repeat:

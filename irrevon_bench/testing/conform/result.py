@@ -25,7 +25,7 @@ _BY_TIER = {
 _ADVICE = {
     "replay": (
         "Store each key with its answer, in the transaction that makes the effect, and give that "
-        "answer again.",
+        "answer again for as long as a client may retry.",
         "Do not rely on a repeat's answer. Look the record up.",
     ),
     "concurrent": (

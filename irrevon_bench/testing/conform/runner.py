@@ -21,13 +21,14 @@ from irrevon_bench.drivers.secrets import Secrets
 from irrevon_bench.drivers.wires.http.client import NoReply
 from irrevon_bench.drivers.wires.upstreams import readiness
 from irrevon_bench.drivers.witnesses import Count, CountFailed, Counts, Witness, by_command
+from irrevon_bench.support.errors import InputError
 from irrevon_bench.support.interruption import Interrupted, interruptible
 from irrevon_bench.testing.conform import bodies, keys
 from irrevon_bench.testing.conform.books import Books
 from irrevon_bench.testing.conform.budget import REPEATS, forecast
 from irrevon_bench.testing.conform.lookup import lookup
 from irrevon_bench.testing.conform.options import USUAL_KEY_HEADER, ConformOptions, measured, with_quoted_key
-from irrevon_bench.testing.conform.order import Subject, Unclear
+from irrevon_bench.testing.conform.order import Order, Received, Subject, Unclear
 from irrevon_bench.testing.conform.result import CHECKS, Conformance, Grade, Graded
 from irrevon_bench.testing.conform.tool import Connected, connect
 
@@ -78,6 +79,7 @@ class _Checks:
         self._durations_s: dict[str, float] = {}
         self._honours_keys: bool | None = None
         self._natural_key: int | None = None  # the status with which a repeated order is refused
+        self._replayed: list[tuple[Order, Received]] = []
         self._lags_ms: list[int] = []
         self._tool: Connected | None = None
 
@@ -88,6 +90,10 @@ class _Checks:
                 await self._play()
         except (*_DOUBTS, OverLimit, Interrupted) as reason:
             doubt = str(reason)
+        except InputError as error:
+            if not self._checks:
+                raise
+            doubt = str(error)
         finally:
             await self._supervisor.close()
         hint = self._tool and self._tool.claims_idempotence
@@ -164,6 +170,8 @@ class _Checks:
         file, books = self._subject.file, self._books
         self._foresee()
         await self._settled(self._check_repeats)
+        if self._honours_keys and self._checks["replay"].result in (Grade.PASS, Grade.WARN):
+            await self._check_memory()  # before `crash`, which answers for what a restart forgets
         if self._honours_keys and self._service and self._tool and self._tool.has_session:
             self._checks["crash"] = Graded(
                 Grade.NOT_TRIED, "The server's session would not outlive a restart."
@@ -221,6 +229,17 @@ class _Checks:
                 "concurrent", lambda: _each(keys.concurrent(books, "order") for _ in range(REPEATS))
             )
 
+    async def _check_memory(self) -> None:
+        """Add a late repeat to `replay`. Each play takes another early key, since a repeat renews one."""
+        so_far, took_s = self._checks["replay"], self._durations_s["replay"]
+
+        async def trials() -> AsyncIterator[Graded]:
+            yield so_far
+            yield await keys.late_replay(self._books, *self._replayed.pop(0))
+
+        await self._settled(lambda: self._check("replay", trials))
+        self._durations_s["replay"] += took_s
+
     async def _takes_a_quoted_key(self) -> bool:
         subject, bare = self._subject, self._subject.file
         subject.file = with_quoted_key(bare) or bare
@@ -260,6 +279,7 @@ class _Checks:
 
         await self._check("replay", lambda: trials("replay", keys.replay), to_the_end=True)
         await self._check("distinct", lambda: trials("distinct", keys.distinct))
+        self._replayed = [each.began_with for each in seen["replay"] if each.began_with]
         refusals = {each.refusal for each in seen["distinct"]} - {None}
         if any(each.is_recognised and each.refusal not in refusals for each in seen["replay"]):
             self._honours_keys = True
