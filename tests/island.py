@@ -36,8 +36,10 @@ def on_an_island(command, *, is_root=False, **options):
 def _main():
     with tempfile.TemporaryDirectory() as folder:
         (hosts := Path(folder, "hosts")).write_text(_HOSTS)
+        (resolvers := Path(folder, "resolv.conf")).write_text("nameserver 127.0.0.53\n")
         setup = f"ip link set lo up; ip addr add {REAL} dev lo; ip addr add {OTHER} dev lo"
         script = f"PATH=$PATH:/usr/sbin; {setup}; mount --bind '{hosts}' /etc/hosts"
+        script += f"; mount --bind '{resolvers}' /etc/resolv.conf"
         subprocess.run(["sh", "-ec", script], check=True)
         places = [(host, port) for host in (REAL, OTHER, NEAR, "127.0.0.1") for port in _PORTS]
         standing = [socket.create_server(place) for place in places]

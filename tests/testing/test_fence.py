@@ -158,6 +158,9 @@ def test_a_client_that_ignores_the_proxy_is_stopped_and_named(host, target, word
         ("subprocess.run(['setsid', 'curl', '--noproxy', '*', '-d', 'a', 'other.test'])", f"{OTHER}:80"),
         ("socket.socket(type=socket.SOCK_DGRAM).sendto(b'a', ('other.test', 8125))", f"{OTHER}:8125/udp"),
         ("socket.socket().sendmsg([b'a'], [], socket.MSG_FASTOPEN, ('other.test', 80))", f"{OTHER}:80"),
+        ("socket.create_connection(('other.test', 53))", f"{OTHER}:53,"),
+        ("socket.socket(type=socket.SOCK_DGRAM).sendto(b'a', ('other.test', 5353))", f"{OTHER}:5353/udp"),
+        ("socket.socket(type=socket.SOCK_DGRAM).connect(('other.test', 8125))", f"{OTHER}:8125/udp"),
         ("pay('https://other.test')", "other.test:443, which was turned away"),
     ],
 )
@@ -194,7 +197,7 @@ def test_a_fenced_service_keeps_its_own_services_and_can_be_killed(tmp_path):
         "    def do_GET(self):\n"
         f"        socket.create_connection(('localhost', 1025)); socket.create_connection(('{NEAR}', 1025))\n"
         f"        socket.socket(socket.AF_UNIX).connect('{tmp_path}/db')\n"
-        "        socket.socket(type=socket.SOCK_DGRAM).sendto(b'a', ('other.test', 53))\n"
+        "        socket.socket(type=socket.SOCK_DGRAM).sendto(b'a', ('127.0.0.53', 53))\n"
         "        urlopen('https://pay.test/charges', json.dumps({'order': self.path[1:]}).encode())\n"
         "        self.send_response(200); self.end_headers()\n"
         "HTTPServer(('127.0.0.1', 8000), View).serve_forever()"
@@ -290,7 +293,45 @@ def test_a_program_under_a_hail_of_signals_still_connects():
 
 
 def test_a_lookup_that_sorts_its_addresses_is_no_attempt():
-    perimeter, aimed = Perimeter(), Peer(OTHER, 443, is_datagram=True)
+    perimeter, aimed = Perimeter(), Peer(OTHER, 0, is_datagram=True)
     assert not perimeter.admits(aimed, is_fenced=True, is_sent=False)
     assert perimeter.admits(aimed, is_fenced=False, is_sent=False)
     assert (perimeter.blocked, perimeter.not_watched) == ({aimed: True}, [])
+
+
+def test_a_udp_socket_is_named_unless_a_connection_to_its_port_explains_it():
+    perimeter = Perimeter()
+    perimeter.admits(Peer("::1", 5432, is_datagram=True), is_fenced=False, is_sent=False)
+    assert perimeter.not_watched == ["[::1]:5432/udp"]
+    perimeter.admits(Peer("127.0.0.1", 5432), is_fenced=False, is_sent=False)
+    assert perimeter.not_watched == ["127.0.0.1:5432"]
+
+
+@ci
+def test_udp_an_abstract_socket_and_a_port_of_dns_are_named_as_not_watched():
+    code = (
+        f"{KEYED}pay(); udp = socket.socket(type=socket.SOCK_DGRAM)\n"
+        "udp.connect(('127.0.0.1', 8125)); udp.send(b'a')\n"
+        "socket.socket(socket.AF_UNIX).connect_ex('\\0mailer')\n"
+        "socket.socket().connect_ex(('127.0.0.1', 5355))"
+    )
+    done, _ = on_an_island([*COMMAND, "probe", *FLAGS, "--", *python(code)])
+    assert json.loads(done.stdout)["not_watched"] == ["127.0.0.1:5355", "127.0.0.1:8125/udp", "@mailer"]
+
+
+@ci
+@pytest.mark.parametrize("port", [80, 53, 1])
+def test_a_program_that_fails_to_find_its_own_address_is_told_of_the_fence(port):
+    found, _ = fenced(python(f"{KEYED}socket.socket(type=socket.SOCK_DGRAM).connect(('{OTHER}', {port}))"))
+    assert f"{OTHER}:{port}/udp, which the fence" in found["reason"]
+
+
+@ci
+def test_before_is_fenced_and_its_own_services_are_not_listed():
+    command = python(f"{KEYED}pay()")
+    words = [*COMMAND, "probe", *FLAGS, "--intercept", "pay.test", "--before"]
+    done, reached = on_an_island([*words, "curl -s --noproxy '*' -d a pay.test", "--", *command])
+    assert_refused(done, "--before failed", f"{REAL}:80 (pay.test)")
+    assert reached == []
+    found, reached = fenced(command, "--before", "curl -s --noproxy '*' 127.0.0.1:1025; true")
+    assert (found["result"], found["not_watched"], reached) == ("clean", [], ["127.0.0.1:1025"])

@@ -35,6 +35,8 @@ def peers(call: Call) -> Iterator[Peer]:
         if family == socket.AF_UNIX and (path := raw[2:].partition(b"\0")[0]):
             if os.access(_seen_by(call, path), os.F_OK):
                 yield Peer(path.decode(errors="replace"))
+        elif family == socket.AF_UNIX and raw[2:]:  # an abstract name, spelt as `ss` does
+            yield Peer("@" + raw[3:].rstrip(b"\0").replace(b"\0", b"@").decode(errors="replace"))
         elif family == socket.AF_INET and len(raw) >= 8:
             yield Peer.at(ip_address(raw[4:8]), port, is_datagram=_is_datagram(call, fd))
         elif family == socket.AF_INET6 and len(raw) >= 24:

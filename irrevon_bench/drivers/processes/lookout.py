@@ -38,6 +38,8 @@ class Lookout:
         self.perimeter, self.lacks = perimeter, lacks
         self.has_blind_spot = False  # some process could not be looked into
         self.has_cut_in = False  # a signal interrupted a call that waited for the fence
+        self.is_preparing = False  # what is started now is fenced in, but is not the program
+        self._sessions: set[int] = set()  # of the program
         self._loop, self._fail = asyncio.get_running_loop(), fail
         self._starter = ThreadPoolExecutor(1, "starter")
         self._listener: Listener | None = None
@@ -78,6 +80,8 @@ class Lookout:
         process = self._starter.submit(
             lambda: subprocess.Popen(command, 0, env=environment, start_new_session=True, **options)
         ).result()
+        if not self.is_preparing:
+            self._sessions.add(process.pid)
         if self.lacks:
             with suppress(psutil.Error):
                 self._started.append(psutil.Process(process.pid))
@@ -109,9 +113,10 @@ class Lookout:
             return not self.is_fenced
         else:
             try:
+                is_sent, is_listed = call.kind is not Kind.CONNECT, self._is_of_the_program(call)
                 return all(
                     self.perimeter.admits(
-                        peer, is_fenced=self.is_fenced, is_sent=call.kind is not Kind.CONNECT
+                        peer, is_fenced=self.is_fenced, is_sent=is_sent, is_listed=is_listed
                     )
                     for peer in held_calls.peers(call)
                 )
@@ -120,6 +125,11 @@ class Lookout:
                 if self.is_fenced:
                     self._give_up("the system does not let probe read the addresses that the program uses")
                 return not self.is_fenced
+        return True
+
+    def _is_of_the_program(self, call: Call) -> bool:
+        with suppress(OSError):
+            return not self.is_preparing or os.getsid(call.thread) in self._sessions
         return True
 
     def _give_up(self, reason: str) -> None:

@@ -1,14 +1,19 @@
 """Where a program may connect under --intercept, and the record of where it tried to."""
 
+import re
 import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from ipaddress import IPv4Address, IPv6Address, ip_address
+from pathlib import Path
 from typing import NamedTuple, Self
 
-_DNS_PORTS = (53, 5353, 5355)  # with multicast DNS and LLMNR
+_MULTICAST_DNS = {("224.0.0.251", 5353), ("ff02::fb", 5353), ("224.0.0.252", 5355), ("ff02::1:3", 5355)}
+# To sort a name's addresses, a lookup aims a UDP socket at each, on the port that was asked for or on these.
+_SORTING_PORTS = (0, 9, 53, 65535)
 # The C library's own helpers for names and logs.
 _SYSTEM_SOCKETS = ("/nscd/", "/run/systemd/", "/run/dbus/", "/run/avahi-daemon/", "/sss/pipes/", "/dev/log")
 _SHARED = ("127.0.0.1", "::1")  # the program's own services listen here
@@ -17,7 +22,7 @@ _MAX_PEERS = 200
 
 
 class Peer(NamedTuple):
-    host: str  # an IP address, or the path of a Unix socket
+    host: str  # an IP address, the path of a Unix socket, or @ and the name of an abstract one
     port: int | None = None
     is_datagram: bool = False
 
@@ -47,14 +52,14 @@ class Perimeter:
     own_ports: set[int] = field(default_factory=set)  # on loopback: the proxy's, and the --start server's
     intercepted: dict[str, set[int]] = field(default_factory=dict)  # the ports that each is known to have
     turned_away: dict[str, None] = field(default_factory=dict)  # what may have been writes, by the proxy
-    reached: dict[Peer, None] = field(default_factory=dict)
-    # With whether it may only have been a lookup, which aims a UDP socket at each address to sort them.
+    # Both say of each peer whether a UDP socket was only aimed at it. What that one then sends is not seen.
+    reached: dict[Peer, bool] = field(default_factory=dict)
     blocked: dict[Peer, bool] = field(default_factory=dict)
     _names: dict[str, list[str]] = field(default_factory=dict)  # the intercepted hosts at each address
     _is_resolved: bool = False
     _asked: set[int] = field(default_factory=set)
 
-    def admits(self, peer: Peer, *, is_fenced: bool, is_sent: bool = True) -> bool:
+    def admits(self, peer: Peer, *, is_fenced: bool, is_sent: bool = True, is_listed: bool = True) -> bool:
         """Decide on a peer, and note it. Without `is_sent`, a socket is only being aimed at it."""
         if self._is_expected(peer):
             return True
@@ -63,9 +68,15 @@ class Perimeter:
             if len(self.blocked) < _MAX_PEERS or all(self.blocked.values()):
                 self.blocked[peer] = is_idle and self.blocked.get(peer, True)
             return False
-        if not is_idle and len(self.reached) < _MAX_PEERS:
-            self.reached[peer] = None
+        if is_listed and len(self.reached) < _MAX_PEERS:
+            self.reached[peer] = is_idle and self.reached.get(peer, True)
         return True
+
+    def is_part_of_a_lookup(self, peer: Peer) -> bool:
+        """Whether a UDP socket was only aimed at it, on a port that the lookup of a name would explain."""
+        seen = self.reached | self.blocked
+        asked_for = {each.port for each in seen if not each.is_datagram}.union(*self.intercepted.values())
+        return seen[peer] and (peer.port in _SORTING_PORTS or peer.port in asked_for)
 
     def intercepted_at(self, peer: Peer) -> str | None:
         """The intercepted host that this is. On 127.0.0.1, only a port can tell it from other services."""
@@ -81,12 +92,14 @@ class Perimeter:
 
     @property
     def not_watched(self) -> list[str]:
-        return sorted(str(peer) for peer in list(self.reached) if not self._is_expected(peer))
+        others = (peer for peer in list(self.reached) if not self._is_expected(peer))
+        return sorted(str(peer) for peer in others if not self.is_part_of_a_lookup(peer))
 
     def _is_expected(self, peer: Peer) -> bool:
         if peer.port is None:
             return any(part in peer.host for part in _SYSTEM_SOCKETS)
-        return peer.port in _DNS_PORTS or (peer.host in _SHARED and peer.port in self.own_ports)
+        is_dns = (peer.port == 53 and peer.host in _resolvers()) or peer[:2] in _MULTICAST_DNS
+        return is_dns or (peer.host in _SHARED and peer.port in self.own_ports)
 
     def _resolve(self) -> None:
         """Look the hosts up at the first need, which a program that only uses the proxy never brings."""
@@ -106,3 +119,15 @@ class Perimeter:
             each.start()
         for each in lookups:  # a program waits meanwhile, so a slow answer counts only once it has come
             each.join(_LOOKUP_S / len(lookups))
+
+
+@cache
+def _resolvers() -> set[str]:
+    """The name servers of this machine. With none configured, the C library asks loopback."""
+    text, hosts = "", set()
+    with suppress(OSError):
+        text = Path("/etc/resolv.conf").read_text(errors="replace")
+    for address in re.findall(r"^nameserver[ \t]+([\da-fA-F.:]+)", text, re.MULTILINE):
+        with suppress(ValueError):
+            hosts.add(Peer.at(ip_address(address), 53).host)
+    return hosts or set(_SHARED)

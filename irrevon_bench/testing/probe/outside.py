@@ -8,8 +8,11 @@ NO_REQUEST = "no request reached the proxy; use {url}, --url-env, --port or --in
 _SHOWN = 5
 
 
-def escape(lookout: Lookout) -> str | None:
-    """A doubt if the program was kept from somewhere. It may have meant to write, and no trial saw that."""
+def escape(lookout: Lookout, *, has_failed: bool) -> str | None:
+    """A doubt if the program was kept from somewhere. It may have meant to write, and no trial saw that.
+
+    What looks like the lookup of a name counts only if something `has_failed`, since it may be the cause.
+    """
     perimeter, reasons = lookout.perimeter, []
     hosts = {peer: perimeter.intercepted_at(peer) for peer, idle in [*perimeter.blocked.items()] if not idle}
     if direct := [
@@ -24,6 +27,15 @@ def escape(lookout: Lookout) -> str | None:
             f"the program ignored the proxy and tried {_some(others)}, which was blocked; "
             "name that host in --intercept and make its client follow the proxy, or move it to loopback"
         )
+    if aimed := [
+        str(peer)
+        for peer, idle in [*perimeter.blocked.items()]
+        if idle and (not perimeter.is_part_of_a_lookup(peer) or (has_failed and not hosts and peer.port))
+    ]:
+        reasons.append(
+            f"the program aimed a UDP socket at {_some(aimed)}, which the fence of --intercept blocked; "
+            "aim it at loopback, even if it sends nothing and only finds the machine's own address"
+        )
     if perimeter.turned_away:
         reasons.append(
             f"the program tried {_some([*perimeter.turned_away])}, which was turned away; "
@@ -34,7 +46,7 @@ def escape(lookout: Lookout) -> str | None:
 
 def with_escape(doubt: str | None, lookout: Lookout) -> str | None:
     """The probe's doubt, led by any attempt that was stopped, since that is the likely cause of the rest."""
-    if not (stopped := escape(lookout)):
+    if not (stopped := escape(lookout, has_failed=bool(doubt))):
         return doubt
     return f"{stopped}. Besides, {doubt}" if doubt and NO_REQUEST not in doubt else stopped
 
@@ -56,7 +68,8 @@ def limits(lookout: Lookout) -> Iterator[str]:
     if lookout.has_cut_in:
         yield "A signal interrupted a call that waited for the fence, so a connection may have failed."
     aimed = [peer for peer, idle in [*perimeter.blocked.items()] if idle and peer.port]
-    if unknown := [str(peer) for peer in aimed if not perimeter.intercepted_at(peer)]:
+    sorted_only = filter(perimeter.is_part_of_a_lookup, aimed)
+    if unknown := [str(peer) for peer in sorted_only if not perimeter.intercepted_at(peer)]:
         yield f"Blocked: {_some(unknown)}, which may only have been part of a name's lookup."
 
 

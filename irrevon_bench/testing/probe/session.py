@@ -48,7 +48,6 @@ class Session:
         )
         self.witness: Witness | None = None
         self.tables: Tables | None = None
-        self._is_preparing = False
         self.program_s = self.waited_s = 0.0
         self._options, self._workspace = options, workspace
         self._driver: ProgramDriver | None = None
@@ -158,7 +157,9 @@ class Session:
 
     async def prepare(self, *runs: str) -> None:
         """Run --before for each order. Its requests pass with no fault, and enter no log."""
-        supervisor, self._is_preparing = Supervisor(self._workspace.environment), True
+        fence = self.lookout if self.lookout.is_fenced else None
+        supervisor = Supervisor(self._workspace.environment, fence)
+        self.lookout.is_preparing = True
         try:
             for run in runs if self._options.before else ():
                 script = self.upstreams.filled(self._options.before or "").replace(RUN, run)
@@ -167,11 +168,11 @@ class Session:
                 )
                 if child.failure:
                     said = " ".join(child.output.splitlines()[-3:])
-                    raise InputError(
+                    raise self._explained(
                         f"--before failed ({child.failure.detail})" + (said and f"; it said: {quoted(said)}")
                     )
         finally:
-            self._is_preparing = False
+            self.lookout.is_preparing = False
             await supervisor.close()
 
     async def _glance(self, run: str) -> Counts:
@@ -181,10 +182,14 @@ class Session:
     async def _start_service(self, driver: ProgramDriver) -> None:
         try:
             await driver.crew.start_service()
-        except InputError as error:  # the filter or the fence may be why it did not come up
-            if self._failure.done():
-                raise self._failure.result() from None
-            raise InputError("; ".join(filter(None, (str(error), outside.escape(self.lookout))))) from None
+        except InputError as error:
+            raise self._explained(str(error)) from None
+
+    def _explained(self, failure: str) -> Exception:
+        """The error for a command of the user's that failed. The filter or the fence may be why."""
+        if self._failure.done():
+            return self._failure.result()
+        return InputError("; ".join(filter(None, (failure, outside.escape(self.lookout, has_failed=True)))))
 
     def _job(self, run: str) -> Job:
         options = self._options
@@ -206,7 +211,7 @@ class Session:
             await exchange.turn_away("no trial is being played")
             return
         self.program.guard.inspect(asked := driver.log.general(exchange.asked))
-        if self._is_preparing:
+        if self.lookout.is_preparing:
             await exchange.relay()
             return
         named = _TOKEN.findall(" ".join(exchange.asked.parts.values()).lower()) or driver.log.runs
