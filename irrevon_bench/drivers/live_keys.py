@@ -14,7 +14,7 @@ _LIVE = re.compile(
     r"|xnd_production_"  # Xendit
     r"|FLWSECK-"  # Flutterwave
     r"|rzp_live_(?=\w+:\S)"  # Razorpay's key id is public, so it counts only with its secret
-    r")\w"
+    r")(?!(?:key|secret|token|prefix)s?(?![\w-]))\w"  # prose may speak of "an sk_live_key"
 )
 # Mollie and Lob have a prefix that any id could have, so it counts only where credentials go.
 _BARE = re.compile(r"(?:[Bb]earer |^(?=\S+:$))(live_)[A-Za-z\d]{30}")

@@ -66,3 +66,10 @@ def test_ordinary_words_and_ids_pass():
     refuse_live_keys(
         "work_live_balance", "shippo_live_rates", f"live_{TAIL}", "Bearer live_stream_of_the_day"
     )
+
+
+def test_prose_about_live_keys_passes_and_a_short_key_does_not():
+    refuse_live_keys("never paste an sk_live_key here")
+    for tail in ("abc", "key1", "keyAbc"):
+        with pytest.raises(InputError):
+            refuse_live_keys(f"sk_live_{tail}")
