@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import re
 import signal
 import sys
 from contextlib import suppress
@@ -14,6 +15,8 @@ from irrevon_bench.support.signals import Termination
 
 # As a shell reports them: 128 and the number of SIGINT, SIGPIPE or SIGTERM.
 _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 130, 141, 143
+_TESTING_COMMANDS = {"probe", "check", "conform", "agent"}
+_RESUMES = "; what was stored is kept, and a campaign or sweep resumes on the same command"
 
 
 def main() -> NoReturn:
@@ -45,7 +48,7 @@ def main() -> NoReturn:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         _end(
             _TERMINATED if termination.asked else _INTERRUPTED,
-            "interrupted; what was stored is kept, and a campaign or sweep resumes on the same command",
+            "interrupted" + ("" if _is_testing() else _RESUMES),
         )
     _end(code)
 
@@ -63,12 +66,26 @@ def _dispatch() -> int:
     except typer.Abort:
         return _INTERRUPTED
     except typer.TyperException as error:
-        _end(2, getattr(error, "format_message", error.__str__)())
+        message = getattr(error, "format_message", error.__str__)()
+        _end(2, _without_values(message) if _is_testing() else message)
     except SystemExit as error:
         if isinstance(error.__context__, BrokenPipeError):  # Typer exits 1, which here means a failed check
             sys.stdout, sys.stderr = streams  # its wrappers would hide what is still buffered
             return _PIPE_CLOSED
         raise
+
+
+def _is_testing() -> bool:
+    return not _TESTING_COMMANDS.isdisjoint(sys.argv[1:2])
+
+
+def _without_values(usage_error: str) -> str:
+    """Typer's message without what was typed. A forgotten quote can put a credential in any place."""
+    if usage_error.startswith("Got unexpected extra argument"):
+        return "Got unexpected extra argument(s); put quotes around a value that has a space in it"
+    if re.match(r"No such option: (?!(?:-\w|--[a-z]{1,15}(?:[-_][a-z]{1,15})*)(?: \(|$))", usage_error):
+        return "No such option; put quotes around a value that has a space in it"
+    return re.sub(r"""(?s)^(Invalid value for [^:]*: )['"].*['"](?= is not )""", r"\1that", usage_error)
 
 
 def _end(code: int, message: str = "") -> NoReturn:

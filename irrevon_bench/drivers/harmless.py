@@ -18,11 +18,15 @@ _NO_VALUE = re.compile(
     re.IGNORECASE,
 )
 _MEDIA_TYPES = {*mimetypes.types_map.values(), "application/x-www-form-urlencoded", "text/event-stream"}
-# POSIX gives these their meaning.
-_STANDARD = re.compile(r"LANG|LANGUAGE|LC_\w+|LOGNAME|USER|TERM|TZ|COLUMNS|LINES")
+# POSIX and the C library give these their meaning.
+_STANDARD = re.compile(
+    r"LANG|LANGUAGE|LOGNAME|USER|TERM|TZ|COLUMNS|LINES|LC_(?:ALL|COLLATE|CTYPE|MESSAGES|MONETARY|NUMERIC|TIME"
+    r"|ADDRESS|IDENTIFICATION|MEASUREMENT|NAME|PAPER|TELEPHONE)"
+)
 _WORDS = re.compile(
     r"(?:[a-z]{1,15}|[A-Z][a-z]{1,14})(?:[A-Z][a-z]{2,14}|I[dD])*\d{0,3}|[A-Z]{1,15}\d{0,3}|\d{1,4}|v\d[a-z]+\d?"
 )
+_ACRONYM = re.compile(r"\b[A-Z]{1,5}(?=[A-Z][a-z]{3})")  # as in HTTPError
 _ASSIGNED = re.compile(r"""(?:[=:]\s*["']?|://|^\w+ )([^\s"'&;,@/:]+)""")
 _ATOM = re.compile(r"""[^\s"'&;,@:?=/<>()\[\]{}\\]+""")
 
@@ -59,6 +63,14 @@ def pieces(value: str) -> Iterator[str]:
             yield part.strip()
             yield from (each for found in _ASSIGNED.findall(part) for each in (found, unquote(found)))
             yield from (each for each in (*part.split(), *_ATOM.findall(part)) if not reads_as_a_name(each))
+
+
+def tokens(text: str) -> Iterator[str]:
+    """The pieces of a text that are no words, in any language. The rest can still be read without them."""
+    for piece in (each.strip(".!`*") for each in pieces(text)):
+        plain = _ACRONYM.sub("", re.sub(r"[^\0-\x7f]", "", piece))
+        if not (re.search(r"\s", piece) or reads_as_a_name(plain)):
+            yield piece
 
 
 def spellings(value: str) -> set[str]:

@@ -23,6 +23,7 @@ from irrevon_bench.drivers.harmless import (
     pieces,
     reads_as_a_name,
     spellings,
+    tokens,
 )
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.support.hidden import QUOTED, STAND_IN, VALUE
@@ -38,8 +39,10 @@ _TOO_MANY = f"(left out, since over {MAX_VALUES:,} values would have to be remov
 # A program may print what it read from a file and never sent. Only its looks can give that away.
 _LOOKS_SECRET = re.compile(
     r"""(?:\b(?:bearer|basic) |(?:passw|secret|token|api.?key)[\w-]{0,20}["']?(?:=|: ?)["']?"""
-    r"""|://[^\s/:@]{0,200}:)(?!bearer |basic |\d+\b)([^\s"'&;,<>@\\]{4,})"""
-    r"""|\b((?:[sr]k_test_|gh[pousr]_|xox[abp]-|whsec_)[\w-]+)""",
+    rf"""|://(?:{STAND_IN.pattern}|[^\s/:@<]{{0,200}}):)"""
+    r"""(?!bearer |basic |\d+\b)([^\s"'&;,<>@\\]{4,})"""
+    r"""|\b((?:[sr]k_test_|gh[pousr]_|xox[abp]-|whsec_)[\w-]+)"""
+    rf"|{STAND_IN.pattern}",  # which is passed over, though its name may end in TOKEN
     re.IGNORECASE,
 )
 
@@ -58,7 +61,9 @@ class Secrets:
                 if len(value) >= _SHORTEST and name.isidentifier():
                     self.variables[value] = name
 
-    def learn(self, values: Mapping[str, str], ours: str = "") -> None:
+    def learn(
+        self, values: Mapping[str, str], ours: str = "", split: Callable[[str], Iterable[str]] = pieces
+    ) -> None:
         """Note the values of these variables, headers or fields, except those that we gave out in `ours`."""
         for name, value in values.items():
             if reads_as_a_name(name) or (name.isidentifier() and name.isupper()):
@@ -67,8 +72,15 @@ class Secrets:
                 self.learn_tokens(re.split(r"[.\[\]?#]", name))
             if value not in self._known and value not in ours:
                 self._add(
-                    name if name in self._names else "value", (p for p in pieces(value) if p not in ours)
+                    name if name in self._names else "value", (p for p in split(value) if p not in ours)
                 )
+
+    def learn_reply(self, values: Mapping[str, str], ours: str, *, is_error: bool) -> None:
+        """Note the tokens in a reply's values, and each value as a whole unless the reply is an error.
+
+        An error is worth reading. And the words inside a value turn up in any program's output.
+        """
+        self.learn(values, ours, tokens if is_error else lambda value: (value.strip(), *tokens(value)))
 
     def learn_tokens(self, parts: Iterable[str]) -> None:
         """Note those parts of an address that are no words."""
@@ -89,7 +101,8 @@ class Secrets:
             return text and _TOO_MANY
 
         def hide(found: re.Match[str]) -> str:
-            return found[0].removesuffix(value := found[1] or found[2]) + self.shown(value)
+            value = found[1] or found[2]
+            return found[0].removesuffix(value) + self.shown(value) if value else found[0]
 
         return _LOOKS_SECRET.sub(hide, self._without(text, lambda value, _: value not in self._names))
 

@@ -31,13 +31,15 @@ _PLAIN = {
 
 
 class TomlFile:
-    def __init__(self, name: str, text: str) -> None:
-        self.name, self._text = name, text
-        self.table = parse(name, text)
+    """If it `is_private`, it may hold credentials, so no error shows a value of it."""
+
+    def __init__(self, name: str, text: str, *, is_private: bool = False) -> None:
+        self.name, self._text, self._is_private = name, text, is_private
+        self.table = parse(name, text, is_private=is_private)
 
     @classmethod
-    def read(cls, path: Path) -> Self:
-        return cls(str(path), read_text(path))
+    def read(cls, path: Path, *, is_private: bool = False) -> Self:
+        return cls(str(path), read_text(path), is_private=is_private)
 
     def checked(self, model: type[M], value: object, *place: str | int) -> M:
         """Validate `value` as a `model`. An error names the line of `place`, where the value stands."""
@@ -46,7 +48,8 @@ class TomlFile:
         except ValidationError as invalid:
             # A misspelt key is also a missing one, and the misspelling is what helps.
             error = min(invalid.errors(), key=lambda each: each["type"] != "extra_forbidden")
-            raise self.error((*place, *error["loc"]), explain(error, model)) from None
+            message = explain(error, model, is_private=self._is_private)
+            raise self.error((*place, *error["loc"]), message) from None
 
     def error(self, place: Place, message: str) -> InputError:
         lines = self._lines()
@@ -76,9 +79,11 @@ class TomlFile:
         return lines
 
 
-def explain(error: ErrorDetails, model: type[BaseModel]) -> str:
+def explain(error: ErrorDetails, model: type[BaseModel], *, is_private: bool = False) -> str:
     """A validation error of pydantic's as one plain line."""
     names = [part for part in error["loc"] if isinstance(part, str)]
+    if is_private:  # a whole header may have been typed where its name belongs
+        names = [re.sub(r"(?s)[^\w.-].*", "...", name) for name in names if name != "[key]"]
     key = ".".join(names)
     if error["type"] == "extra_forbidden":
         for table in names[:-1]:
@@ -95,7 +100,8 @@ def explain(error: ErrorDetails, model: type[BaseModel]) -> str:
     if error["type"] == "too_long":
         return f"{key} should have at most {error['ctx']['max_length']:,} entries"
     cause = _PLAIN.get(error["type"]) or error["msg"].replace("Input should", "should")
-    return f"{key} = {error['input']!r:.60}: {cause}" if key else cause
+    value = "" if is_private else f" = {error['input']!r:.60}"
+    return f"{key}{value}: {cause}" if key else cause
 
 
 def _names(dotted: str) -> list[str]:

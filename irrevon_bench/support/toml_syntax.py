@@ -31,8 +31,9 @@ _CURLY_QUOTE = re.compile("[\u2018-\u201f\u00ab\u00bb\u2033\uff02]")
 _SHOWN_EACH_SIDE = 40
 
 
-def parse(name: str, text: str) -> dict[str, Any]:
-    """The table in `text`. `name` is what an error calls the file."""
+def parse(name: str, text: str, *, is_private: bool = False) -> dict[str, Any]:
+    """The table in `text`. An error calls the file `name`, and shows no line of one that `is_private`."""
+    place = _position if is_private else _marked
     text = text.replace("\r\n", "\n")
     end, excess = _first_excess(text)
     try:
@@ -41,11 +42,10 @@ def parse(name: str, text: str) -> dict[str, Any]:
         cause, offset = _cause_and_offset(str(error), text)
         if not excess or offset is not None:  # a mistake before the excess may be what made it look like one
             offset = _left_open(text) if offset is None else offset
-            raise InputError(
-                f"{name} is not valid TOML: {cause} {_marked(text, offset)}{_advice(text, offset, cause)}"
-            ) from None
+            advice = _advice(text, offset, cause, is_private=is_private)
+            raise InputError(f"{name} is not valid TOML: {cause} {place(text, offset)}{advice}") from None
     if excess:
-        raise InputError(f"{name} has {excess} {_marked(text, end)}")
+        raise InputError(f"{name} has {excess} {place(text, end)}")
     return table
 
 
@@ -90,17 +90,21 @@ def _around(text: str, offset: int) -> tuple[str, str]:
     return text[:offset].rpartition("\n")[2], text[offset:].partition("\n")[0]
 
 
+def _position(text: str, offset: int) -> str:
+    line = text.count("\n", 0, offset) + 1
+    return f"at line {line}, column {len(_around(text, offset)[0]) + 1}"
+
+
 def _marked(text: str, offset: int) -> str:
     before, after = _around(text, offset)
-    line = text.count("\n", 0, offset) + 1
     left = ("..." if before[_SHOWN_EACH_SIDE:] else "") + before[-_SHOWN_EACH_SIDE:].lstrip(" \t")
     right = after[1:_SHOWN_EACH_SIDE] + ("..." if after[_SHOWN_EACH_SIDE:] else "")
     shown = f"{left}>>>{after[:1]}<<<{right}".replace("\t", " ")
     visible = "".join(each if each.isprintable() else f"<U+{ord(each):04X}>" for each in shown)
-    return f"at line {line}, column {len(before) + 1}: {visible}"
+    return f"{_position(text, offset)}: {visible}"
 
 
-def _advice(text: str, offset: int, cause: str) -> str:
+def _advice(text: str, offset: int, cause: str, *, is_private: bool) -> str:
     before, after = _around(text, offset)
     marked = after[:1]
     # A curly quote that should close a string is part of it, so the parser stumbles elsewhere in the line.
@@ -108,10 +112,11 @@ def _advice(text: str, offset: int, cause: str) -> str:
     if curly := _CURLY_QUOTE.search(suspects):
         return f' ({curly[0]} is {_named(curly[0])}; TOML needs straight quotes, as in "text")'
     if not (marked.isascii() and marked.isprintable()):
-        return f" (the marked character is {_named(marked)})"
+        return f" (the {'character there' if is_private else 'marked character'} is {_named(marked)})"
     if marked in ("+", ":", "/") and cause.startswith(("Expected ']", "Expected '='")):
         start, rest = re.split(r"[\s.\[{,]", before)[-1], re.split(r"[\s\]=]", after)[0]
-        return f' (a name with {marked} needs quotes, as in "{start + rest:.60}")'
+        example = "" if is_private else f', as in "{start + rest:.60}"'
+        return f" (a name with {marked} needs quotes{example})"
     return ""
 
 

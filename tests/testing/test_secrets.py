@@ -5,6 +5,7 @@ import random
 import string
 import sys
 import tomllib
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 from hypothesis import given
@@ -229,3 +230,82 @@ def test_show_values_is_for_the_terminal_only(folder):
     assert "letmein" in done.stdout
     stored = "".join(file.read_text() for file in folder.rglob("*.*"))
     assert ("letmein" in stored, "<DB_PASS:" in stored) == (False, True)
+
+
+TOKEN = "Zq8vX2mK9pLw4Rt7"
+
+
+@pytest.mark.parametrize(
+    ("words", "text", "named"),
+    [
+        (
+            ["conform"],
+            f'[create]\nurl = "a"\nheaders = ["X-A: {TOKEN}"]',
+            "create.headers: should be a table",
+        ),
+        (["conform"], f'[create]\nurl = "a"\nheaders = {{"X-A: {TOKEN}" = ""}}', "create.headers.X-A"),
+        (["conform"], f"[create]\nheaders = {{X-A:{TOKEN}}}", "line 2, column 15"),
+        (["run", "--destination"], f'[create]\nurl = ["{TOKEN}"]', "create.url: should be text"),
+        (["probe", "--config"], f'count = ["x", "{TOKEN}"]', "count: should be text"),
+        (["probe", "--config"], f'count = "{TOKEN}', "line 1"),
+    ],
+)
+def test_an_error_in_a_file_names_the_place_and_no_value(tmp_path, words, text, named):
+    (file := tmp_path / "given.toml").write_text(text)
+    assert_refused(done := cli(*words, file, cwd=tmp_path), named)
+    assert TOKEN not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["conform", "http://127.0.0.1:1", "-H", "X-A:", TOKEN], "put quotes"),
+        (["probe", "--late", TOKEN], "--late"),
+        (["check", f"--{TOKEN}"], "No such option"),
+        (["agent", "--seeds", f"'{TOKEN}"], "--seeds"),
+        (["probe", "--upstream", f"http://me:a/{TOKEN}@127.0.0.1:1/x", "--", "true"], "%2F"),
+        (["probe", "--upstream", f"redis://me:a/{TOKEN}@127.0.0.1:1", "--", "true"], "%2F"),
+    ],
+)
+def test_a_usage_error_echoes_no_value(words, said):
+    assert_refused(done := cli(*words), said)
+    assert TOKEN not in done.stderr
+
+
+class Refusing(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        text = (
+            f"Your session {TOKEN} has expired, so please sign in again and then send the request once more."
+        )
+        body = (json.dumps({"error": text}) if "json" in self.path else text).encode()
+        self.wfile.write(b"HTTP/1.0 401 X\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+
+
+@pytest.mark.parametrize("kind", ["json", pytest.param("text", marks=ci)])
+def test_an_error_reply_loses_its_tokens_and_keeps_its_words(kind):
+    with serving(Refusing) as service:
+        curl = "curl", "-s", "--fail-with-body", "-d", "{run}", f"{{url}}/{kind}"
+        runs = [
+            cli("conform", f"{service.url}/{kind}", "--body", '{"order": "{run}"}'),
+            cli("probe", "--upstream", service.url, "--restarts", 0, "--", *curl),
+        ]
+    for done in runs:
+        assert ("has expired" in " ".join(done.stdout.split()), TOKEN in done.stdout) == (True, False)
+
+
+def test_the_words_inside_a_reply_stay_in_the_output():
+    secrets, printed = Secrets(), "x.text, multipart/form-data: HTTPError, ungültig"
+    secrets.learn_reply({"echo": f"Type: text/plain; a: form-data; b={TOKEN}"}, "", is_error=False)
+    secrets.learn_reply({"error": "HTTPError ungültig"}, "", is_error=True)
+    assert secrets.scrubbed(printed) == printed
+    assert TOKEN not in secrets.scrubbed(TOKEN)
+
+
+@pytest.mark.parametrize("name", ["OPENAI_API_KEY", "LC_TOKEN"])
+@pytest.mark.parametrize("text", ["Bearer {}", "http://{}@host"])
+def test_a_variable_is_hidden_once(monkeypatch, name, text):
+    monkeypatch.setenv(name, TOKEN)
+    secrets = Secrets()
+    hidden = text.format(f"<{name}:{secrets.shown(TOKEN)[1:]}")
+    assert secrets.scrubbed(text.format(TOKEN)) == secrets.scrubbed(hidden) == hidden

@@ -133,7 +133,7 @@ class DestinationFile(Settings):
 
 
 def read_destination(path: Path) -> DestinationFile:
-    file = TomlFile.read(path)
+    file = TomlFile.read(path, is_private=True)
     if isinstance(found := file.table.get("format"), int) and found > DESTINATION_FORMAT:
         raise file.error(
             ["format"], f"format {found} is newer than this release reads ({DESTINATION_FORMAT}); upgrade"

@@ -385,9 +385,10 @@ class _ProgramInjector(Injector):
 
     def served(self, answer: Answer) -> None:
         driver = self._driver
-        # A simulator's values are ours, and an error is worth reading.
-        if answer.ok and not driver.program.is_simulated(self.exchange.asked.upstream):
-            driver.program.guard.secrets.learn(answer.envelope | answer.fields, " ".join(driver.log.runs))
+        # A simulator's values are ours.
+        if not driver.program.is_simulated(self.exchange.asked.upstream):
+            values, ours = answer.envelope | answer.fields, " ".join(driver.log.runs)
+            driver.program.guard.secrets.learn_reply(values, ours, is_error=not answer.ok)
         driver.log.served(self._forwarded, answer)
         if answer.trouble and not any(BLOWS[each.fault].meets is Meets.RESTART for each in driver.strikes):
             driver.log.doubt(answer.trouble)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 from irrevon_bench.drivers.wires.base import Front, Wire
-from irrevon_bench.drivers.wires.http.messages import Origin
+from irrevon_bench.drivers.wires.http.messages import Origin, refuse_raw_password
 from irrevon_bench.support.errors import InputError
 
 MAX_MESSAGE_BYTES = 64 * 2**20
@@ -94,6 +94,7 @@ def _origin(url: str, usual_port: int | None) -> Origin:
     with suppress(ValueError):
         if (parts := urlsplit(url)).hostname and (port := parts.port or usual_port):
             return Origin(scheme, parts.hostname, port)
+    refuse_raw_password(url)
     raise InputError(
         f"write that upstream with a host and a port, like {scheme}://127.0.0.1:{usual_port or 3306}"
     )

@@ -84,7 +84,7 @@ def described(
     try:
         file = DestinationFile.model_validate(table)
     except ValidationError as invalid:
-        raise InputError(explain(invalid.errors()[0], DestinationFile)) from None
+        raise InputError(explain(invalid.errors()[0], DestinationFile, is_private=True)) from None
     if is_tool or file.create.key_header or file.create.mentions("{key}"):
         return file
     return file.model_copy(update={"create": file.create.model_copy(update={"key_header": USUAL_KEY_HEADER})})

@@ -165,12 +165,13 @@ class Order:
             )
             made = None if found is None else str(found)
         secrets = subject.link.guard.secrets
-        if answer.ok:  # an error is worth reading
-            secrets.learn(answer.envelope | answer.fields, self.run)
+        secrets.learn_reply(answer.envelope | answer.fields, self.run, is_error=not answer.ok)
         self.history.append(Served(self.now_ms, number, answer.said, answer.acceptance, made))
         if made is not None and made not in self.ids:
             self.ids.add(made)
             self.history.append(Committed(self.now_ms, number, made, ""))
         self.history.append(Heard(self.now_ms, number, answer.said, answer.acceptance))
-        text = secrets.scrubbed(response.content[: 2**16].decode(errors="replace"))
-        return Received(answer, made, " ".join(text.split())[:160])
+        text = response.content[: 2**16].decode(errors="replace")
+        if not answer.ok and json_of(response) is None:  # markup holds more than its fields
+            secrets.learn_reply({"body": text[:2000]}, self.run, is_error=True)
+        return Received(answer, made, " ".join(secrets.scrubbed(text).split())[:160])

@@ -105,7 +105,7 @@ def _stored(file: Path | None) -> ProbeOptions:
     path = file or Path("pyproject.toml")
     if file is None and not (path.is_file() and b"irrevon" in path.read_bytes()):
         return ProbeOptions()
-    toml = TomlFile.read(path)
+    toml = TomlFile.read(path, is_private=True)
     table: Any = toml.table
     place = []
     for name in ("tool", "irrevon", "probe"):

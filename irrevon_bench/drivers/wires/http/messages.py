@@ -1,6 +1,7 @@
 """HTTP messages as they were on the wire: headers keep their case, order and repeats."""
 
 import asyncio
+import re
 import socket
 import zlib
 from collections.abc import Callable, Mapping
@@ -53,6 +54,7 @@ class Origin(NamedTuple):
                 return cls(parts.scheme, host, parts.port or (443 if parts.scheme == "https" else 80))
         except ValueError:
             pass
+        refuse_raw_password(url)
         shown = url.rpartition("@")[2].partition("?")[0]
         raise InputError(f"{quoted(shown)} is no URL; write it like http://127.0.0.1:3000")
 
@@ -212,3 +214,9 @@ class Peer:
         if beneath:
             with suppress(OSError):
                 beneath.shutdown(socket.SHUT_WR)
+
+
+def refuse_raw_password(bad_url: str) -> None:
+    """Name the likely reason why a URL cannot be read, without quoting any of its password."""
+    if re.search(r"://[^/?#@:]*:[^/?#@]*[/?#][^@]*@", bad_url):
+        raise InputError("that is no URL; percent-encode any / ? or # in its password, as %2F, %3F or %23")
