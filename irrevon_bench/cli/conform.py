@@ -114,9 +114,7 @@ def conform(
         tool,
         late or LATE_S,
     )
-    if save is not None:
-        files.require_new(save)
-    with delivery(out, junit, as_json=as_json, shown=secrets if show_values else None) as deliver:
+    with delivery(out, junit, as_json=as_json, shown=secrets if show_values else None, save=save) as deliver:
         with progress_bar("Checks", len(CHECKS)) as progress:
             found, file = run_conform(options, progress, secrets, note)
         deliver(result := secrets.masked(found.result()))

@@ -1,5 +1,6 @@
 """Gets a testing command's result to `--out`, JUnit and stdout. No failure of one costs another."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ from irrevon_bench.support.errors import CheckFailed, InputError, Signalled
 from irrevon_bench.support.interruption import listening
 from irrevon_bench.support.shell import shell_command
 from irrevon_bench.testing.result import FAILED, Result
-from irrevon_bench.testing.stored import ResultFolder, claimed
+from irrevon_bench.testing.stored import ResultFolder, claimed, is_reserved
 from irrevon_bench.views.result import data, text
 from irrevon_bench.views.result.junit import as_junit
 
@@ -64,17 +65,30 @@ class Delivery:
 
 @contextmanager
 def delivery(
-    out: Path | None, junit: Path | None, *, as_json: bool, shown: Secrets | None, resumes: str | None = None
+    out: Path | None,
+    junit: Path | None,
+    *,
+    as_json: bool,
+    shown: Secrets | None,
+    resumes: str | None = None,
+    save: Path | None = None,
 ) -> Iterator[Delivery]:
     """Claim the files and the signals before long work. On leaving, report a signal or a failed write.
 
     The text has the values of `shown` in place of their digests. `resumes` is the command whose earlier
-    result the folder may hold.
+    result the folder may hold. `save` is a new file that the command writes itself.
     """
-    if junit is not None:
-        files.require_writable(junit)
+    for flag, path in (("--junit", junit), ("--save", save)):
+        if out and path and is_reserved(path, out):
+            raise InputError(f"{flag} {path} would clash with the result in --out; choose another name")
+    if junit and save and os.path.realpath(junit) == os.path.realpath(save):
+        raise InputError("--junit and --save name the same file; choose another name for one")
     with listening() as listener, ExitStack() as stack:
         folder = stack.enter_context(claimed(out, resumes)) if out else None
+        if junit:  # only now, since it may lie in that folder
+            files.require_writable(junit)
+        if save:
+            files.require_new(save)
         yield (deliver := Delivery(folder, junit, as_json=as_json, shown=shown))
     if listener.heard:
         places = ", ".join(deliver.reached)

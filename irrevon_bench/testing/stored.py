@@ -80,6 +80,15 @@ def claimed(path: Path, resumes: str | None = None) -> Iterator[ResultFolder]:
         yield ResultFolder(path, (path / files.LOCK).stat())
 
 
+def is_reserved(path: Path, folder: Path) -> bool:
+    """Whether a file written there would harm a result in this folder, or pass for a part of it."""
+    path, folder = Path(os.path.realpath(path)), Path(os.path.realpath(folder))
+    if folder.is_relative_to(path):
+        return True
+    name = path.relative_to(folder).parts[0].lower() if path.is_relative_to(folder) else ""
+    return name in (_TRIALS, files.LOCK) or name.endswith(".json")
+
+
 def load_result(folder: Path) -> Result:
     """Open what any release stored."""
     file = folder / f"{files.command_of(folder)}.json"

@@ -6,6 +6,7 @@ import pty
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -347,3 +348,67 @@ def test_a_folder_that_was_replaced_is_not_written_to(tmp_path, shop):
         _, stderr = release(process, tmp_path)
     assert (process.returncode, "has taken its place" in stderr) == (2, True)
     assert load_result(tmp_path / "out").result == "failed"
+
+
+@pytest.mark.parametrize(
+    "place", ["out/probe.json", "out/../out/check.json", "out/trials", "out/.lock", "out"]
+)
+def test_a_junit_file_may_not_take_the_place_of_the_result(tmp_path, place):
+    done = cli("probe", "--upstream", "any", "--out", "out", "--junit", place, "--", "true", cwd=tmp_path)
+    assert_refused(done, "would clash")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_junit_file_may_lie_in_the_new_folder(tmp_path):
+    flags = "--upstream", "any", "--settle", 0.05, "--out", "ci", "--junit", "ci/junit.xml"
+    cli("probe", *flags, "--", "true", cwd=tmp_path)
+    assert (load_result(tmp_path / "ci").result, junit(tmp_path).get("errors")) == ("cannot tell", "1")
+
+
+@pytest.mark.parametrize("command", ["probe", "run"])
+def test_an_early_signal_promises_to_resume_only_what_does(command):
+    code = "import os, irrevon_bench.cli as c; c._dispatch = lambda: os.kill(os.getpid(), 15); c.main()"
+    done = subprocess.run([sys.executable, "-c", code, command], capture_output=True, text=True)
+    assert (done.returncode, "resumes" in done.stderr) == (143, command == "run")
+
+
+@ci
+@pytest.mark.parametrize("command", ["probe", "check", "agent"])
+def test_a_program_that_can_no_longer_be_started_costs_no_trial(tmp_path, shop, command):
+    flags, (_, _, _, last, *program) = words_of(command, shop)
+    script = f'#!/bin/sh\necho >>starts; [ $(wc -l <starts) -lt {last} ] || rm "$0"; exec "$@"'
+    (file := tmp_path / "program").write_text(script)
+    file.chmod(0o755)
+    (tmp_path / "ci").mkdir()
+    done = cli(
+        *whole(command, ((*flags, *["--seeds", 2] * (command == "agent")), [file, *program])), cwd=tmp_path
+    )
+    found = json.loads(done.stdout)
+    assert (done.returncode, "cannot start" in found["reason"]) == (3, True)
+    assert len(load_result(tmp_path / "out").trials) == len(found["cases"]) > 0
+    assert int(junit(tmp_path).get("errors")) > 0
+
+
+@ci
+def test_a_service_that_does_not_start_again_costs_no_check(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    start = "mkdir once && " + shlex.join(
+        [sys.executable, str(EXAMPLES / "conform/server.py"), str(port), "db"]
+    )
+    url = f"http://127.0.0.1:{port}/charges"
+    flags = (
+        url,
+        "--body",
+        '{"order": "{run}", "amount": 5}',
+        "--lookup",
+        f"{url}?order={{run}}",
+        "--late",
+        0.3,
+    )
+    done = cli(
+        "conform", *flags, "--start", start, "--ready", port, "--json", "--save", "saved.toml", cwd=tmp_path
+    )
+    found = json.loads(done.stdout)
+    assert (done.returncode, found["checks"]["replay"]["result"]) == (3, "pass")
+    assert ("--start exited" in found["reason"], (tmp_path / "saved.toml").exists()) == (True, False)
