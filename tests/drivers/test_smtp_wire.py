@@ -19,6 +19,7 @@ from irrevon_bench.drivers.processes.reaper import reaped
 from irrevon_bench.drivers.processes.supervisor import Supervisor
 from irrevon_bench.drivers.wires import smtp
 from irrevon_bench.drivers.wires.authority import Authority
+from irrevon_bench.drivers.wires.mail import content_of
 from irrevon_bench.model.calls import Acceptance
 from irrevon_bench.model.faults.blows import Meets
 from irrevon_bench.support.errors import InputError
@@ -76,7 +77,7 @@ def test_a_mail_is_described_by_what_its_reader_sees(encoding):
         mail["Subject"] = "Grüße " * 20
         mail.set_content(f"{'ü' * 23} r0123456789a", cte=encoding)
         mail.add_attachment(b"\0", "application", "pdf", filename="bill.pdf")
-        return smtp.content_of(mail.as_bytes() + b".\r\n")
+        return content_of(mail.as_bytes() + b".\r\n")
 
     assert sent() == sent()  # each has a boundary of its own
     assert (sent()["subject"], sent()["attachments"]) == (("Grüße " * 20).strip(), "bill.pdf")

@@ -2,9 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import nullcontext
-from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,9 +13,10 @@ from irrevon_bench.drivers.processes.barrier import NO_OVERLAP, await_rivals, wa
 from irrevon_bench.drivers.processes.child import socket_owner
 from irrevon_bench.drivers.trial.crew import Crew, Job, Program, Sender
 from irrevon_bench.drivers.trial.injector import NO_FAULT, SIGTERM_FLIGHT_S, Injector
+from irrevon_bench.drivers.trial.patterns import is_bookkeeping, is_read, matches
 from irrevon_bench.drivers.trial.recorder import Recorder
 from irrevon_bench.drivers.trial.unseen import stop_at_change
-from irrevon_bench.drivers.wires.base import RUN, Answer, Asked, Exchange, place
+from irrevon_bench.drivers.wires.base import RUN, Answer, Asked, Exchange
 from irrevon_bench.drivers.witnesses import Counts
 from irrevon_bench.model.calls import Called, Ended, Role
 from irrevon_bench.model.faults.blows import AFTER_THE_WORK, BLOWS, RACES, SIGNALS, Blow, Meets
@@ -42,29 +42,6 @@ class Strike(NamedTuple):
     step: int | None = None
     line: str | None = None
     change: int | None = None  # it waits for no request, but until a witness has moved this often
-
-
-def matches(asked: Asked, patterns: Iterable[str]) -> bool:
-    """Whether a pattern fits a request's line, its address or its operation, or as NAME=VALUE a field."""
-    names = [
-        asked.line,
-        place(asked.address),
-        f"{asked.verb} {place(asked.address)}".strip(),
-        asked.operation,
-    ]
-
-    def targets(pattern: str) -> Iterable[str]:
-        return (f"{name}={value}" for name, value in asked.fields.items()) if "=" in pattern else names
-
-    return any(fnmatchcase(each, pattern) for pattern in patterns for each in targets(pattern))
-
-
-def is_read(program: Program, asked: Asked) -> bool:
-    return not matches(asked, program.writes) and (asked.is_read or matches(asked, program.reads))
-
-
-def is_bookkeeping(program: Program, asked: Asked) -> bool:
-    return asked.is_bookkeeping and not matches(asked, program.writes)
 
 
 class ProgramDriver:

@@ -11,30 +11,26 @@ from base64 import b64decode
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from email import message_from_bytes
-from email.errors import MessageError
-from email.header import decode_header
 from functools import cached_property
 from typing import NamedTuple
 
 from irrevon_bench.drivers.processes.reaper import folder_of
 from irrevon_bench.drivers.wires.authority import authority_of
 from irrevon_bench.drivers.wires.base import SILENCE, Answer, Asked, Exchange, Front
+from irrevon_bench.drivers.wires.mail import content_of, decoded
 from irrevon_bench.drivers.wires.streams import HUNG_UP, MAX_MESSAGE_BYTES, Stream, StreamWire, Upstream
 from irrevon_bench.model.calls import Acceptance
 from irrevon_bench.model.faults.blows import Meets
 from irrevon_bench.support.errors import InputError
 
 MAX_RECIPIENTS = 1000
-MAX_TEXT = 100_000  # characters of a body that are compared, and searched for the order's token
 GREETING_S, REPLY_S = 15, 120
-_MAX_LINE_BYTES, _MAX_REPLY_LINES, _MAX_PARSED_BYTES, _CHUNK_BYTES = 16_384, 100, 2**20, 2**16
+_MAX_LINE_BYTES, _MAX_REPLY_LINES, _CHUNK_BYTES = 16_384, 100, 2**16
 _TIER = "c3"  # a mail server keeps no keys, and has no lookup
 _END = b"\r\n.\r\n"
 _VERBS = re.compile(rb"EHLO|HELO|STARTTLS|AUTH|MAIL|RCPT|DATA|RSET|NOOP|VRFY|EXPN|HELP|QUIT|")
 _REPLY_LINE = re.compile(rb"([2-5]\d\d)(?:([ -])(.*))?", re.DOTALL)
 _PATH = re.compile(rb'[^:]*:\s*(?:<((?:"(?:[^"\\]|\\.)*"|[^">])*)>|(\S*))')
-_PLAIN_WORD = re.compile(r"(?<!\S)[^\W\d_]{1,20}(?=[.,:;!?]?(?:\s|$))")
 _PASSED_ON = (b"8BITMIME", b"SMTPUTF8", b"DSN")  # extensions that need nothing of the wire
 _PROMPTS = {b"PLAIN": [b""], b"LOGIN": [b"VXNlcm5hbWU6", b"UGFzc3dvcmQ6"]}  # "Username:" and "Password:"
 _NO_TLS = "TLS from the first byte (smtps) is not supported; use smtp://, with STARTTLS or without"
@@ -403,7 +399,7 @@ class _Conversation:
         except ValueError:
             return Reply(501, b"Cannot decode that")
         # A program's debugging output shows them encoded.
-        self.credentials = {f"login_{n}": _decoded(each) for n, each in enumerate([*plain, *responses])}
+        self.credentials = {f"login_{n}": decoded(each) for n, each in enumerate([*plain, *responses])}
         return await self.server.log_in([b"AUTH " + mechanism, *responses])
 
     async def _address(self, line: bytes) -> Reply:
@@ -504,40 +500,6 @@ class SmtpWire(StreamWire):
             peer.close()
 
 
-def content_of(message: bytes) -> dict[str, str]:
-    """What a reader sees of a message as it was sent. Its other headers may be new for each attempt."""
-    plain = re.sub(rb"(?m)^\.", b"", message[:_MAX_PARSED_BYTES].removesuffix(b".\r\n"))
-    try:
-        parts = list((parsed := message_from_bytes(plain)).walk())
-        subject = _header(parsed.get("Subject", ""))
-        files = [_header(name) for part in parts if (name := part.get_filename())]
-        bodies = [
-            _decoded(body, part.get_content_charset())
-            for part in parts
-            if part.get_content_maintype() == "text"
-            and isinstance(body := part.get_payload(decode=True), bytes)
-        ]
-    except (MessageError, ValueError, LookupError, TypeError, RecursionError):  # a server takes it anyway
-        subject, files, bodies = "", [], [_decoded(plain)]
-    text = "\n".join(bodies).replace("\r\n", "\n").strip()[:MAX_TEXT]
-    # Two mails that each hold a random link differ in nothing that lasts, except in their plain words.
-    words = " ".join(_PLAIN_WORD.findall(text)[:300])
-    found = {"subject": subject[:MAX_TEXT], "text": text, "words": words}
-    return found | ({"attachments": ", ".join(files)[:MAX_TEXT]} if files else {})
-
-
-def _header(value: str) -> str:
-    parts = decode_header(value)
-    text = "".join(each if isinstance(each, str) else _decoded(each, charset) for each, charset in parts)
-    return " ".join(text.split())
-
-
-def _decoded(data: bytes, charset: str | None = None) -> str:
-    with suppress(LookupError, ValueError):
-        return data.decode(charset or "utf-8")
-    return data.decode(errors="replace")
-
-
 def _verb(line: bytes) -> bytes:
     return line.partition(b" ")[0].upper()
 
@@ -545,7 +507,7 @@ def _verb(line: bytes) -> bytes:
 def _path(command: bytes) -> str:
     found = _PATH.match(command)
     assert found
-    return _decoded(found[1] or found[2] or b"")
+    return decoded(found[1] or found[2] or b"")
 
 
 def _extensions(hello: Reply) -> dict[bytes, list[bytes]]:

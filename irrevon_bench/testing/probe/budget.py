@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from irrevon_bench.drivers.guard import Forecast
-from irrevon_bench.drivers.trial.driver import ProgramDriver, Strike, is_bookkeeping
+from irrevon_bench.drivers.trial.driver import ProgramDriver, Strike
+from irrevon_bench.drivers.trial.patterns import is_bookkeeping
 from irrevon_bench.model.calls import Role
 
 _ORDERS_A_TRIAL = 3  # the order, a restart or a rival, and the retries of both

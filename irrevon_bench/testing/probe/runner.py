@@ -1,37 +1,32 @@
 """Plans a probe: fault-free runs that fix the steps and their witnesses, and then the trials."""
 
 import asyncio
-import re
 import time
 from collections.abc import Callable
 from itertools import chain
 
-from irrevon_bench.drivers.arguments import shown_command, shown_script
+from irrevon_bench.drivers.arguments import shown_command
 from irrevon_bench.drivers.guard import Guard, OverLimit
 from irrevon_bench.drivers.live_keys import refuse_live_keys
 from irrevon_bench.drivers.processes.lookout import Hindered
 from irrevon_bench.drivers.processes.reaper import Workspace, reaped
 from irrevon_bench.drivers.secrets import Secrets
 from irrevon_bench.drivers.trial.driver import CLOCK_STOOD, NEVER_FIRED, ProgramDriver, Strike
-from irrevon_bench.drivers.trial.steps import GIVEN, Step
-from irrevon_bench.drivers.wires.base import place
+from irrevon_bench.drivers.trial.steps import Step
 from irrevon_bench.drivers.witnesses import CountFailed
-from irrevon_bench.model.calls import Doubted, Measured, Source, Tallied
+from irrevon_bench.model.calls import Doubted, Measured, Tallied
 from irrevon_bench.model.findings import DUPLICATE
-from irrevon_bench.oracle.programs import causes
-from irrevon_bench.oracle.programs.tallies import amount
-from irrevon_bench.oracle.programs.trace import WireTrace
 from irrevon_bench.oracle.programs.verdict import judge
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.support.interruption import Interrupted, interruptible
-from irrevon_bench.support.shell import shell_command
 from irrevon_bench.testing.probe import budget, outside, plan
 from irrevon_bench.testing.probe.counting import Counting
 from irrevon_bench.testing.probe.learning import Lessons, Unfit, Unsound
 from irrevon_bench.testing.probe.options import ProbeOptions
-from irrevon_bench.testing.probe.result import BOOKKEEPING, Probe, ProbeTrial, StepSummary
-from irrevon_bench.testing.probe.scope import scope
+from irrevon_bench.testing.probe.result import ProbeTrial
 from irrevon_bench.testing.probe.session import Session
+from irrevon_bench.testing.probe.summary import shown_flags, summed_up
+from irrevon_bench.testing.probe.witnessing import Witnessing
 from irrevon_bench.testing.result import Result
 
 Progress = Callable[[int, int], None]  # the trials played, and those planned so far
@@ -50,7 +45,7 @@ def run_probe(
     guard = Guard(options.max_writes, secrets=secrets or Secrets(), warn=warn)
     faults = plan.chosen_faults(options)
     refuse_live_keys(*options.command, *chain(*options.replay_flags()))
-    typed = shown_command(options.command, guard.secrets), _shown_flags(options, guard.secrets)
+    typed = shown_command(options.command, guard.secrets), shown_flags(options, guard.secrets)
 
     async def run(workspace: Workspace, hindrance: str = "") -> Result:
         session = Session(options, guard, workspace, hindrance)
@@ -63,19 +58,6 @@ def run_probe(
         except Hindered as hindrance:  # begin again, with no filter in the program's way
             with reaped() as workspace:
                 return guard.secrets.masked(asyncio.run(run(workspace, str(hindrance))))
-
-
-def _shown_flags(options: ProbeOptions, secrets: Secrets) -> str:
-    """The flags of a replay. Only an address or a command can hold a secret."""
-    shown = []
-    for flag, *value in options.replay_flags():
-        if flag in ("--count", "--start", "--drain", "--before") or "stdio:" in "".join(value):
-            shown.append(shell_command([flag, shown_script(value[0], secrets)]))
-        elif flag in ("--upstream", "--ready", "--intercept", "--db") and re.search("[/@]", value[0]):
-            shown.append(shown_command([flag, *value], secrets))
-        else:
-            shown.append(shell_command([flag, *value]))
-    return " ".join(shown)
 
 
 class _Planner:
@@ -99,7 +81,7 @@ class _Planner:
                     await lessons.fix_steps()
                     steps = plan.chosen_steps(session.program.steps, self._options.steps)
                     if not self._options.dry_run:
-                        await lessons.find_witnesses()
+                        await Witnessing(lessons).find_witnesses()
                         await self._play_all(steps, progress)
             except Unsound as harm:
                 last = lessons.runs[-1]
@@ -116,7 +98,15 @@ class _Planner:
             ProbeTrial(list(d.strikes), d.log.events, d.crew.output, *judge(d.log.events))
             for d in self._played
         ]
-        return self._probe([*unsound, *trials], doubt, time.monotonic() - began_s).result()
+        return summed_up(
+            lessons,
+            self._typed,
+            self._played,
+            [*unsound, *trials],
+            self._notes,
+            doubt,
+            time.monotonic() - began_s,
+        ).result()
 
     async def _play_all(self, steps: list[Step], progress: Progress) -> None:
         options, session = self._options, self._session
@@ -215,9 +205,7 @@ class _Planner:
         name, events = ProbeTrial(list(driver.strikes), [], "").name, driver.log.events
         doubts = [event.why for event in events if isinstance(event, Doubted)]
         last, steps = driver.strikes[-1], self._session.program.steps
-        if (
-            NEVER_FIRED in doubts and last.change
-        ):  # the order was done in fewer changes, or too soon after this one
+        if NEVER_FIRED in doubts and last.change:  # the order had ended by then
             return False
         if NEVER_FIRED in doubts and (
             last.line or (last.step is not None and not steps[last.step].fixed.is_effect)
@@ -242,65 +230,3 @@ class _Planner:
                 self._notes += [] if self._options.faults else [f"Not tried: later, since {why}."]
                 return self._options.faults is not None
         return True
-
-    def _probe(self, trials: list[ProbeTrial], doubt: str | None, total_s: float) -> Probe:
-        options, session, lessons = self._options, self._session, self._lessons
-        steps, fronts = session.program.steps, session.program.fronts.values()
-        is_witnessed = any(step.fixed.source is not Source.REPLIES for step in steps) or (
-            session.program.tallies or (options.dry_run and (options.count or options.db))
-        )
-        notes = [*self._notes, *(f"{note[0].upper()}{note[1:]}." for note in session.upstreams.notes)]
-        notes += [
-            f"It waits before it looks, and is {each}."
-            for t in trials
-            if (each := causes.waited(WireTrace(t.history)))
-        ][:1]
-        notes += ["The requests of a recovery met no fault, as --depth 1 asked."] * (options.depth == 1)
-        waits_s = session.waited_s + (session.witness.waited_s if session.witness else 0)
-        return Probe(
-            *self._typed,
-            "read-back" if is_witnessed else "wire",
-            "simulated" if fronts and all(front.simulates for front in fronts) else "real",
-            list(map(_summary, steps)),
-            list(lessons.reads),
-            [
-                kind.name
-                for kind in plan.OFFERED
-                if kind.name not in {trial.strikes[0].fault for trial in trials}
-            ],
-            list(dict.fromkeys(notes)),
-            {"total": total_s, "program": session.program_s, "waits": waits_s},
-            trials,
-            doubt,
-            lessons.runs[-1].crew.output if lessons.runs and doubt and not trials else "",
-            options.dry_run,
-            " ".join(scope(options, session, self._played)) if self._played else "",
-            not_watched=session.lookout.perimeter.not_watched,
-            tallies={
-                each.label: amount(each, each.unit[each.label]) + " rows" * (each.measured is Measured.ROWS)
-                for each in session.program.tallies
-            },
-        )
-
-
-def _summary(step: Step) -> StepSummary:
-    asked = step.example
-    stable = [
-        name for name in asked.fields if name in step.stable and not step.stable[name].startswith(GIVEN)
-    ]
-    masked = [name for name in asked.fields if name not in stable and not step.items]
-    about = (
-        asked.verb,
-        place(step.address),
-        asked.operation,
-        stable[:50],
-        masked[:50],
-        next(iter(step.marks), None),
-    )
-    return StepSummary(
-        step.number + 1,
-        step.fixed.label,
-        *about,
-        step.key,
-        step.fixed.source if step.fixed.is_effect else BOOKKEEPING,
-    )

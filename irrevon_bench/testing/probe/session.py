@@ -15,7 +15,8 @@ from irrevon_bench.drivers.processes.reaper import Workspace, kill_marked
 from irrevon_bench.drivers.processes.service import Service
 from irrevon_bench.drivers.processes.supervisor import Supervisor
 from irrevon_bench.drivers.trial.crew import Job, Program
-from irrevon_bench.drivers.trial.driver import ProgramDriver, Strike, Watch, is_bookkeeping, is_read
+from irrevon_bench.drivers.trial.driver import ProgramDriver, Strike, Watch
+from irrevon_bench.drivers.trial.patterns import is_bookkeeping, is_read
 from irrevon_bench.drivers.wires.base import RUN, Exchange
 from irrevon_bench.drivers.wires.upstreams import Upstreams, readiness, ready_ports
 from irrevon_bench.drivers.witnesses import Counts, Witness, by_command
