@@ -15,8 +15,8 @@ from rq.job import Job
 
 class QuickWorker(SimpleWorker):
     def get_heartbeat_ttl(self, job: Job, working_time: float = 0) -> int:
-        """A dead worker's job expires after two seconds. No setting of RQ's goes below a minute."""
-        return 2
+        """A dead worker's job expires after four seconds. No setting of RQ's goes below a minute."""
+        return 4
 
 
 def charge(order: str) -> None:

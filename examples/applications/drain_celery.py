@@ -8,6 +8,10 @@ import time
 
 from redis import Redis
 
-redis = Redis.from_url(os.environ["REDIS_URL"])
-while any(redis.pipeline().llen("celery").hlen("unacked").execute()):
+GAP_S = 1  # a worker pops a job and only then notes it, so for a moment the job is nowhere
+
+redis, seen_s = Redis.from_url(os.environ["REDIS_URL"]), time.monotonic()
+while time.monotonic() - seen_s < GAP_S:
     time.sleep(0.05)
+    if any(redis.pipeline().llen("celery").hlen("unacked").execute()):
+        seen_s = time.monotonic()

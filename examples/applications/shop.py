@@ -26,9 +26,9 @@ django.setup()
 
 app = Celery("shop", broker=os.environ["REDIS_URL"])
 app.conf.task_acks_late = True
-# A dead worker's job comes back in about two seconds. By default that takes an hour.
+# A dead worker's job comes back in about four seconds. By default that takes an hour.
 app.conf.broker_transport_options = {
-    "visibility_timeout": 2,
+    "visibility_timeout": 4,
     "unacked_restore_interval": 0.5,
     "unacked_restore_throttle": 1,
     "unacked_mutex_expire": 1,

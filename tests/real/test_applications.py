@@ -114,7 +114,7 @@ def test_a_go_client_through_tcp():
     ("program", "work", "drain"),
     [
         (f"{PYTHON} charges_rq.py", "work", f"{PYTHON} drain_rq.py"),
-        ("node charges_bullmq.js", "work 1000", "node drain_bullmq.js charges"),
+        ("node charges_bullmq.js", "work 3000", "node drain_bullmq.js charges"),
     ],
     ids=["rq", "bullmq"],
 )
