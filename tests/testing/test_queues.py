@@ -7,6 +7,7 @@ import pytest
 from probing import probe, told
 from servers_redis import redis_server
 
+from irrevon_bench.drivers.processes.child import Child
 from irrevon_bench.drivers.trial.crew import Crew
 from irrevon_bench.drivers.trial.recorder import Recorder
 
@@ -48,7 +49,7 @@ def test_a_job_that_lands_after_the_drain_is_drained_too(queue):
 
 
 def test_a_services_connection_is_looked_up_once():
-    service = Mock(gone=False)
+    service = Mock(spec=Child, gone=False, log=[])
     program = Mock(service=Mock(child=service, is_up=True), lookout=None)
     crew = Crew(program, [], Recorder([], [], []), {})
     senders = [asyncio.run(crew.sender(4000, may_guess=False)) for _ in range(3)]
