@@ -17,7 +17,7 @@ from irrevon_bench.views.result import data, text
 from irrevon_bench.views.result.junit import as_junit
 
 
-class Delivery:
+class Outlets:
     def __init__(
         self, folder: ResultFolder | None, junit: Path | None, *, as_json: bool, shown: Secrets | None
     ) -> None:
@@ -72,7 +72,7 @@ def delivery(
     shown: Secrets | None,
     resumes: str | None = None,
     save: Path | None = None,
-) -> Iterator[Delivery]:
+) -> Iterator[Outlets]:
     """Claim the files and the signals before long work. On leaving, report a signal or a failed write.
 
     The text has the values of `shown` in place of their digests. `resumes` is the command whose earlier
@@ -89,7 +89,7 @@ def delivery(
             files.require_writable(junit)
         if save:
             files.require_new(save)
-        yield (deliver := Delivery(folder, junit, as_json=as_json, shown=shown))
+        yield (deliver := Outlets(folder, junit, as_json=as_json, shown=shown))
     if listener.heard:
         places = ", ".join(deliver.reached)
         kept = f"what was played went to {places}" if places else "what was played could not be written"

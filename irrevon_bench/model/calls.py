@@ -29,7 +29,7 @@ class Acceptance(StrEnum):
     UNKNOWN = "unknown"
 
 
-class Source(StrEnum):
+class Basis(StrEnum):
     """What says how many effects a step has."""
 
     REPLIES = "replies"
@@ -64,7 +64,7 @@ class StepFixed(Timed, tag="step"):
     items: int = 0  # in its list, if it has one
     is_batch: bool = False  # each item is an effect of its own
     opens: bool = False  # it makes something that a later step goes on with
-    source: Source = Source.REPLIES
+    source: Basis = Basis.REPLIES
     unit: dict[str, int] = {}  # how it moves the counts that cover it  # noqa: RUF012
     shows_replays: bool = False  # under one key, a new effect would get another reply
     keeps_keys: bool | None = None  # the service was seen to remember a key, or to ignore one

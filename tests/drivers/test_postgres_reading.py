@@ -3,8 +3,8 @@
 import pytest
 
 from irrevon_bench.drivers.trial.values import lists_in
-from irrevon_bench.drivers.wires.postgres.framing import SYNC, Framer, Message, Problem, parameters
-from irrevon_bench.drivers.wires.postgres.session import Session
+from irrevon_bench.drivers.wires.postgres.framing import SYNC, Frame, Framer, Problem, parameters
+from irrevon_bench.drivers.wires.postgres.session import PostgresSession
 from irrevon_bench.drivers.wires.postgres.sql import statements
 from irrevon_bench.drivers.wires.postgres.transaction import Execution, Transaction
 from irrevon_bench.support.errors import InputError
@@ -16,7 +16,7 @@ def committed(sql):
 
 @pytest.mark.parametrize("size", [1, 2, 7, 99])
 def test_messages_are_whole_however_the_bytes_arrive(size):
-    messages, framer = [Message.of("Q", b"SELECT 1\0"), SYNC, Message.of("d", bytes(20))], Framer("it")
+    messages, framer = [Frame.of("Q", b"SELECT 1\0"), SYNC, Frame.of("d", bytes(20))], Framer("it")
     raw = b"".join(each.raw for each in messages)
     assert [m for n in range(0, len(raw), size) for m in framer.feed(raw[n : n + size])] == messages
 
@@ -29,18 +29,18 @@ def test_a_length_that_cannot_be_is_an_input_error(raw, words):
 
 def test_binary_parameters_count_only_if_they_are_text():
     values = b"".join(len(each).to_bytes(4) + each for each in (b"abc", b"\0\0\0\7", b"\1{}"))
-    bind = Message.of("B", b"\0\0" + b"\0\1\0\1" + b"\0\4" + values + b"\xff" * 4 + b"\0\0")
+    bind = Frame.of("B", b"\0\0" + b"\0\1\0\1" + b"\0\4" + values + b"\xff" * 4 + b"\0\0")
     assert parameters(bind) == ["abc", "", "{}", ""]
     with pytest.raises(InputError, match="malformed"):
-        parameters(Message.of("B", b"\0\0\0"))
+        parameters(Frame.of("B", b"\0\0\0"))
 
 
 def test_after_an_error_nothing_is_awaited_until_a_sync():
-    session = Session()
-    session.heard(Message.of("Z", b"I"))
-    session.sent(session.read(Message.of("E", bytes(5))))
+    session = PostgresSession()
+    session.heard(Frame.of("Z", b"I"))
+    session.sent(session.read(Frame.of("E", bytes(5))))
     session.heard(Problem("ERROR", "23505", "").message)
-    session.sent(session.read(Message.of("E", bytes(5))))
+    session.sent(session.read(Frame.of("E", bytes(5))))
     assert not session.pending
     session.sent(session.read(SYNC))
     assert len(session.pending) == 1

@@ -9,7 +9,7 @@ import pytest
 from irrevon_bench.drivers.trial.values import lists_in
 from irrevon_bench.drivers.wires.links import MAX_FIELD_BYTES
 from irrevon_bench.drivers.wires.redis import MAX_FIELDS, Traits, describe, judge
-from irrevon_bench.drivers.wires.resp import Command, Error, Framer
+from irrevon_bench.drivers.wires.resp import Command, Error, RespFramer
 from irrevon_bench.support.errors import InputError
 
 REPLIES = {
@@ -29,7 +29,7 @@ REPLIES = {
 
 
 def framed(data, size, what):
-    framer, found = Framer("it"), []
+    framer, found = RespFramer("it"), []
     for start in range(0, len(data), size):
         framer.feed(data[start : start + size])
         found += iter(getattr(framer, what), None)

@@ -7,6 +7,7 @@ import pytest
 
 from irrevon_bench.model.calls import (
     Acceptance,
+    Basis,
     Called,
     Counted,
     Doubted,
@@ -15,7 +16,6 @@ from irrevon_bench.model.calls import (
     Heard,
     Role,
     Served,
-    Source,
     Started,
     StepFixed,
 )
@@ -57,7 +57,7 @@ def history(story, steps, fault="reply-lost", units=None, **traits):
     """`story` has each life's requests and then its ending. `units` say how each step moves a count."""
     events = [FaultFired(0, 0, fault, None), Started(0, 0, "command")]
     for step, unit in enumerate(units or [{}] * steps):
-        source = Source.COUNT if unit else Source.REPLIES
+        source = Basis.COUNT if unit else Basis.REPLIES
         events.append(StepFixed(0, step, f"POST /{step}", source=source, unit=unit, **traits))
     worker, standing = 0, {}
     for number, part in enumerate(story):

@@ -14,7 +14,7 @@ from island import NEAR, OTHER, REAL, on_an_island
 from probing import counts, probe, python
 from support import COMMAND, assert_refused
 
-from irrevon_bench.drivers.processes.perimeter import Peer, Perimeter
+from irrevon_bench.drivers.processes.perimeter import Address, Perimeter
 
 ci = pytest.mark.ci
 FLAGS = "--upstream", "plain", "--json", "--faults", "reply-lost", "--settle", "0.1", "--late", "0.9"
@@ -73,8 +73,8 @@ SANDBOXED = [
     sys.executable,
     "-c",
     "import os, subprocess, sys, threading\n"
-    "from irrevon_bench.drivers.processes.seccomp import Listener\n"
-    "listener = Listener(is_strict=False)\n"
+    "from irrevon_bench.drivers.processes.seccomp import Notifier\n"
+    "listener = Notifier(is_strict=False)\n"
     "def answer():\n"
     "    while True: (call := listener.receive()) and listener.answer(call)\n"
     "threading.Thread(target=answer, daemon=True).start()\n"
@@ -293,7 +293,7 @@ def test_a_program_under_a_hail_of_signals_still_connects():
 
 
 def test_a_lookup_that_sorts_its_addresses_is_no_attempt():
-    perimeter, aimed = Perimeter(), Peer(OTHER, 0, is_datagram=True)
+    perimeter, aimed = Perimeter(), Address(OTHER, 0, is_datagram=True)
     assert not perimeter.admits(aimed, is_fenced=True, is_sent=False)
     assert perimeter.admits(aimed, is_fenced=False, is_sent=False)
     assert (perimeter.blocked, perimeter.not_watched) == ({aimed: True}, [])
@@ -301,9 +301,9 @@ def test_a_lookup_that_sorts_its_addresses_is_no_attempt():
 
 def test_a_udp_socket_is_named_unless_a_connection_to_its_port_explains_it():
     perimeter = Perimeter()
-    perimeter.admits(Peer("::1", 5432, is_datagram=True), is_fenced=False, is_sent=False)
+    perimeter.admits(Address("::1", 5432, is_datagram=True), is_fenced=False, is_sent=False)
     assert perimeter.not_watched == ["[::1]:5432/udp"]
-    perimeter.admits(Peer("127.0.0.1", 5432), is_fenced=False, is_sent=False)
+    perimeter.admits(Address("127.0.0.1", 5432), is_fenced=False, is_sent=False)
     assert perimeter.not_watched == ["127.0.0.1:5432"]
 
 

@@ -20,8 +20,8 @@ from typing import Any
 import psutil
 
 from irrevon_bench.drivers.processes import held_calls
-from irrevon_bench.drivers.processes.perimeter import Peer, Perimeter
-from irrevon_bench.drivers.processes.seccomp import Call, Kind, Listener, Unavailable
+from irrevon_bench.drivers.processes.perimeter import Address, Perimeter
+from irrevon_bench.drivers.processes.seccomp import Notifier, Syscall, SyscallKind, Unavailable
 from irrevon_bench.support.errors import InputError
 
 _POLL_S = 0.1
@@ -42,7 +42,7 @@ class Lookout:
         self._sessions: set[int] = set()  # of the program
         self._loop, self._fail = asyncio.get_running_loop(), fail
         self._starter = ThreadPoolExecutor(1, "starter")
-        self._listener: Listener | None = None
+        self._listener: Notifier | None = None
         self._started: list[psutil.Process] = []
         self._closing, self._has_ended = threading.Event(), False
 
@@ -53,7 +53,7 @@ class Lookout:
     def open(self, *, allow_remote: bool) -> None:
         if not self.lacks:
             try:
-                self._listener = self._starter.submit(Listener, is_strict=self.is_fenced).result()
+                self._listener = self._starter.submit(Notifier, is_strict=self.is_fenced).result()
             except Unavailable as reason:
                 self.lacks = str(reason)
                 self._starter.shutdown()  # that thread may have given up privileges for nothing
@@ -102,18 +102,18 @@ class Lookout:
         finally:
             self._listener.close()
 
-    def _admits(self, call: Call) -> bool:
-        if call.kind is Kind.EXECVE:
+    def _admits(self, call: Syscall) -> bool:
+        if call.kind is SyscallKind.EXECVE:
             if name := held_calls.privileged_program(call):
                 self._give_up(f"the program runs {name}, which gains no privileges under a seccomp filter")
-        elif call.kind is Kind.SECCOMP:
+        elif call.kind is SyscallKind.SECCOMP:
             self._give_up("the program listens to system calls itself, and Linux allows one listener")
-        elif call.kind is Kind.FOREIGN:
+        elif call.kind is SyscallKind.FOREIGN:
             self._give_up("the program is built for another architecture")
             return not self.is_fenced
         else:
             try:
-                is_sent, is_listed = call.kind is not Kind.CONNECT, self._is_of_the_program(call)
+                is_sent, is_listed = call.kind is not SyscallKind.CONNECT, self._is_of_the_program(call)
                 return all(
                     self.perimeter.admits(
                         peer, is_fenced=self.is_fenced, is_sent=is_sent, is_listed=is_listed
@@ -127,7 +127,7 @@ class Lookout:
                 return not self.is_fenced
         return True
 
-    def _is_of_the_program(self, call: Call) -> bool:
+    def _is_of_the_program(self, call: Syscall) -> bool:
         with suppress(OSError):
             return not self.is_preparing or os.getsid(call.thread) in self._sessions
         return True
@@ -152,5 +152,5 @@ class Lookout:
             for each in sockets:
                 if each.raddr and each.laddr and each.laddr.port not in served:
                     self.perimeter.admits(
-                        Peer.at(ip_address(each.raddr.ip), each.raddr.port), is_fenced=False
+                        Address.at(ip_address(each.raddr.ip), each.raddr.port), is_fenced=False
                     )

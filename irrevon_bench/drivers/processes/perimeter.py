@@ -21,7 +21,7 @@ _LOOKUP_S = 2
 _MAX_PEERS = 200
 
 
-class Peer(NamedTuple):
+class Address(NamedTuple):
     host: str  # an IP address, the path of a Unix socket, or @ and the name of an abstract one
     port: int | None = None
     is_datagram: bool = False
@@ -53,13 +53,13 @@ class Perimeter:
     intercepted: dict[str, set[int]] = field(default_factory=dict)  # the ports that each is known to have
     turned_away: dict[str, None] = field(default_factory=dict)  # what may have been writes, by the proxy
     # Both say of each peer whether a UDP socket was only aimed at it. What that one then sends is not seen.
-    reached: dict[Peer, bool] = field(default_factory=dict)
-    blocked: dict[Peer, bool] = field(default_factory=dict)
+    reached: dict[Address, bool] = field(default_factory=dict)
+    blocked: dict[Address, bool] = field(default_factory=dict)
     _names: dict[str, list[str]] = field(default_factory=dict)  # the intercepted hosts at each address
     _is_resolved: bool = False
     _asked: set[int] = field(default_factory=set)
 
-    def admits(self, peer: Peer, *, is_fenced: bool, is_sent: bool = True, is_listed: bool = True) -> bool:
+    def admits(self, peer: Address, *, is_fenced: bool, is_sent: bool = True, is_listed: bool = True) -> bool:
         """Decide on a peer, and note it. Without `is_sent`, a socket is only being aimed at it."""
         if self._is_expected(peer):
             return True
@@ -72,13 +72,13 @@ class Perimeter:
             self.reached[peer] = is_idle and self.reached.get(peer, True)
         return True
 
-    def is_part_of_a_lookup(self, peer: Peer) -> bool:
+    def is_part_of_a_lookup(self, peer: Address) -> bool:
         """Whether a UDP socket was only aimed at it, on a port that the lookup of a name would explain."""
         seen = self.reached | self.blocked
         asked_for = {each.port for each in seen if not each.is_datagram}.union(*self.intercepted.values())
         return seen[peer] and (peer.port in _SORTING_PORTS or peer.port in asked_for)
 
-    def intercepted_at(self, peer: Peer) -> str | None:
+    def intercepted_at(self, peer: Address) -> str | None:
         """The intercepted host that this is. On 127.0.0.1, only a port can tell it from other services."""
         self._resolve()
         names = self._names.get(peer.host, [])
@@ -95,7 +95,7 @@ class Perimeter:
         others = (peer for peer in list(self.reached) if not self._is_expected(peer))
         return sorted(str(peer) for peer in others if not self.is_part_of_a_lookup(peer))
 
-    def _is_expected(self, peer: Peer) -> bool:
+    def _is_expected(self, peer: Address) -> bool:
         if peer.port is None:
             return any(part in peer.host for part in _SYSTEM_SOCKETS)
         is_dns = (peer.port == 53 and peer.host in _resolvers()) or peer[:2] in _MULTICAST_DNS
@@ -112,7 +112,7 @@ class Perimeter:
             with suppress(OSError):
                 addresses = addresses or {str(each[4][0]) for each in socket.getaddrinfo(host, None)}
             for address in addresses:
-                self._names.setdefault(Peer.at(ip_address(address), 0).host, []).append(host)
+                self._names.setdefault(Address.at(ip_address(address), 0).host, []).append(host)
 
         lookups = [threading.Thread(target=look_up, args=[host], daemon=True) for host in self.intercepted]
         for each in lookups:
@@ -129,5 +129,5 @@ def _resolvers() -> set[str]:
         text = Path("/etc/resolv.conf").read_text(errors="replace")
     for address in re.findall(r"^nameserver[ \t]+([\da-fA-F.:]+)", text, re.MULTILINE):
         with suppress(ValueError):
-            hosts.add(Peer.at(ip_address(address), 53).host)
+            hosts.add(Address.at(ip_address(address), 53).host)
     return hosts or set(_SHARED)

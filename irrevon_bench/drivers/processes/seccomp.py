@@ -19,19 +19,19 @@ class Unavailable(Exception):
     """This system has no such filter to give. It says why."""
 
 
-class Kind(Enum):
+class SyscallKind(Enum):
     CONNECT, SENDTO, SENDMSG, SENDMMSG, EXECVE, SECCOMP = (auto() for _ in range(6))
     FOREIGN = auto()  # any call of a program for another architecture, whose numbers differ
 
 
-class Call(NamedTuple):
+class Syscall(NamedTuple):
     id: int
     thread: int
-    kind: Kind
+    kind: SyscallKind
     arguments: tuple[int, ...]
 
 
-# For each machine: its audit code, and the numbers of the calls in the order of `Kind`.
+# For each machine: its audit code, and the numbers of the calls in the order of `SyscallKind`.
 _MACHINES = {
     "x86_64": (0xC000003E, (42, 44, 46, 307, 59, 317)),
     "aarch64": (0xC00000B7, (203, 206, 211, 269, 221, 277)),
@@ -46,7 +46,7 @@ _RECEIVE, _SEND, _SET_FLAGS, _CONTINUE, _SYNC_WAKE_UP = 0xC0502100, 0xC0182101, 
 _NOTIFICATION = struct.Struct("=QIIiIQ6Q")
 
 
-class Listener:
+class Notifier:
     """Puts a filter on the calling thread alone. Whatever that thread starts from now on inherits it.
 
     A strict filter shows every way to name a peer. The other shows only those that cost a program no speed.
@@ -61,7 +61,7 @@ class Listener:
             raise Unavailable(f"that takes Linux {needed[0]}.{needed[1]} or later")
         self._libc = ctypes.CDLL(None, use_errno=True)
         self._machine, numbers = _MACHINES[platform.machine()]
-        self._numbers = dict(zip(Kind, numbers, strict=False))
+        self._numbers = dict(zip(SyscallKind, numbers, strict=False))
         self._kinds = {number: kind for kind, number in self._numbers.items()}
         flags = _NEW_LISTENER | _KEEP_SPECULATION | (_WAIT_KILLABLE if release >= (5, 19) else 0)
         self._fd = self._install(flags, is_strict=is_strict, shows_starts=False)
@@ -74,7 +74,7 @@ class Listener:
             raise Unavailable(f"the system refuses a seccomp filter ({os.strerror(-self._fd)})")
         self._ioctl(_SET_FLAGS, ctypes.c_ulong(_SYNC_WAKE_UP))  # only for speed, and old kernels refuse it
 
-    def receive(self) -> Call | None:
+    def receive(self) -> Syscall | None:
         """Wait for a call. None if a signal took its thread away before we had it."""
         buffer = ctypes.create_string_buffer(_NOTIFICATION.size)
         while self._ioctl(_RECEIVE, buffer) < 0:
@@ -83,10 +83,10 @@ class Listener:
             if code != errno.EINTR:
                 raise OSError(code, os.strerror(code))
         call, thread, _, number, machine, _, *arguments = _NOTIFICATION.unpack(buffer.raw)
-        kind = self._kinds[number] if machine == self._machine else Kind.FOREIGN
-        return Call(call, thread, kind, tuple(arguments))
+        kind = self._kinds[number] if machine == self._machine else SyscallKind.FOREIGN
+        return Syscall(call, thread, kind, tuple(arguments))
 
-    def answer(self, call: Call, error: int = 0) -> None:
+    def answer(self, call: Syscall, error: int = 0) -> None:
         """Let the kernel carry the call out, or fail it with this errno."""
         reply = struct.pack("=QqiI", call.id, 0, -error, 0 if error else _CONTINUE)
         self._ioctl(_SEND, ctypes.create_string_buffer(reply))
@@ -108,16 +108,16 @@ class Listener:
 
         numbers = self._numbers
         rules = {
-            numbers[Kind.CONNECT]: [notify],
-            numbers[Kind.SENDTO]: if_argument(5, 0xFFFFFFFF),  # the length of its address
-            numbers[Kind.SECCOMP]: if_argument(1, _NEW_LISTENER),
+            numbers[SyscallKind.CONNECT]: [notify],
+            numbers[SyscallKind.SENDTO]: if_argument(5, 0xFFFFFFFF),  # the length of its address
+            numbers[SyscallKind.SECCOMP]: if_argument(1, _NEW_LISTENER),
         }
         if is_strict:
-            rules |= {numbers[Kind.SENDMSG]: [notify], numbers[Kind.SENDMMSG]: [notify]}
+            rules |= {numbers[SyscallKind.SENDMSG]: [notify], numbers[SyscallKind.SENDMMSG]: [notify]}
             # A ring connects with no system call. Its users fall back, as on a kernel that has none.
             rules[_IO_URING_SETUP] = [_step(_RETURN, _ERRNO | errno.ENOSYS)]
         if shows_starts:
-            rules[numbers[Kind.EXECVE]] = [notify]
+            rules[numbers[SyscallKind.EXECVE]] = [notify]
         steps = [_step(_LOAD, _MACHINE_AT), _step(_IF_EQUAL, self._machine, 1, 0), notify]
         steps.append(_step(_LOAD, _NUMBER_AT))
         for number, rule in rules.items():
@@ -125,7 +125,7 @@ class Listener:
         code = ctypes.create_string_buffer(b"".join([*steps, allow]))
         program = struct.pack("HP", len(steps) + 1, ctypes.addressof(code))
         fd: int = self._libc.syscall(
-            *map(ctypes.c_long, (numbers[Kind.SECCOMP], _SET_FILTER, flags)), program
+            *map(ctypes.c_long, (numbers[SyscallKind.SECCOMP], _SET_FILTER, flags)), program
         )
         return fd if fd >= 0 else -ctypes.get_errno()
 

@@ -18,7 +18,7 @@ from irrevon_bench.drivers.trial.recorder import Recorder
 from irrevon_bench.drivers.trial.steps import Step
 from irrevon_bench.drivers.wires.base import Front
 from irrevon_bench.drivers.witnesses import Counts
-from irrevon_bench.model.calls import Ending, Measured, Source, StepFixed
+from irrevon_bench.model.calls import Basis, Ending, Measured, StepFixed
 from irrevon_bench.model.events import StopReason
 
 _TICK_S, _DRAIN_PAUSE_S = 0.01, 0.1
@@ -62,13 +62,13 @@ class Program:
     def is_counted(self) -> bool:
         """Whether --count speaks for anything."""
         lines = [*(step.fixed for step in self.steps), *self.tallies]
-        return any(each.source is Source.COUNT or each.measured is Measured.COUNT for each in lines)
+        return any(each.source is Basis.COUNT or each.measured is Measured.COUNT for each in lines)
 
     def is_simulated(self, upstream: str) -> bool:
         return bool((front := self.fronts.get(upstream)) and front.simulates)
 
 
-class Job(NamedTuple):
+class Placement(NamedTuple):
     """How one order is placed."""
 
     run: str
@@ -85,7 +85,7 @@ class Sender(NamedTuple):
 
 class Crew:
     def __init__(
-        self, program: Program, jobs: Sequence[Job], log: Recorder, environment: Mapping[str, str]
+        self, program: Program, jobs: Sequence[Placement], log: Recorder, environment: Mapping[str, str]
     ) -> None:
         self.supervisor = Supervisor(environment, program.lookout)
         self.clock: Mapping[str, str] = {}  # variables for each start from now on

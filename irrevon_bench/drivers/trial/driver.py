@@ -11,7 +11,7 @@ from irrevon_bench.drivers.guard import OverLimit
 from irrevon_bench.drivers.processes import clock
 from irrevon_bench.drivers.processes.barrier import NO_OVERLAP, await_rivals, wait_idle
 from irrevon_bench.drivers.processes.child import socket_owner
-from irrevon_bench.drivers.trial.crew import Crew, Job, Program, Sender
+from irrevon_bench.drivers.trial.crew import Crew, Placement, Program, Sender
 from irrevon_bench.drivers.trial.injector import NO_FAULT, SIGTERM_FLIGHT_S, Injector
 from irrevon_bench.drivers.trial.patterns import is_bookkeeping, is_read, matches
 from irrevon_bench.drivers.trial.recorder import Recorder
@@ -49,7 +49,7 @@ class ProgramDriver:
         self,
         program: Program,
         strikes: Sequence[Strike],
-        jobs: Sequence[Job],
+        jobs: Sequence[Placement],
         environment: Mapping[str, str],
         watch: Watch | None = None,
     ) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from irrevon_bench.drivers.wires.base import Exchange
-from irrevon_bench.drivers.wires.streams import HUNG_UP, MAX_MESSAGE_BYTES, Stream, Upstream
+from irrevon_bench.drivers.wires.streams import HUNG_UP, MAX_MESSAGE_BYTES, Remote, Stream
 from irrevon_bench.support.errors import InputError
 
 MAX_FIELD_BYTES = 16_384
@@ -19,8 +19,8 @@ _CONNECT_S = 10
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ufffd]+")
 
 
-class Link(ABC):
-    def __init__(self, upstream: Upstream, caller: Stream) -> None:
+class Conduit(ABC):
+    def __init__(self, upstream: Remote, caller: Stream) -> None:
         self.upstream, self.caller = upstream, caller
         self.unread = bytearray()  # what the caller has sent
         self.withheld = bytearray()  # what the server has sent, and the caller is not yet to have
@@ -133,7 +133,7 @@ class Link(ABC):
 class LinkExchange(Exchange):
     """A write that is held on a link."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Conduit) -> None:
         self._link, self.port = link, link.caller.peer_port
         self.was_answered = False
 

@@ -16,18 +16,18 @@ from secrets import token_hex
 from typing import NamedTuple
 
 from irrevon_bench.drivers.wires.base import Answer, Asked, Front, is_word
-from irrevon_bench.drivers.wires.links import Link, LinkExchange, printable
+from irrevon_bench.drivers.wires.links import Conduit, LinkExchange, printable
 from irrevon_bench.drivers.wires.resp import (
     NO_TLS,
     TOO_LARGE,
     Command,
     Error,
-    Framer,
-    Message,
+    RespFramer,
+    RespMessage,
     Value,
     capitals,
 )
-from irrevon_bench.drivers.wires.streams import MAX_MESSAGE_BYTES, Stream, StreamWire, Upstream
+from irrevon_bench.drivers.wires.streams import MAX_MESSAGE_BYTES, Remote, Stream, StreamWire
 from irrevon_bench.model.calls import Acceptance
 from irrevon_bench.model.faults.blows import Meets
 from irrevon_bench.support.errors import InputError
@@ -79,7 +79,7 @@ class RedisWire(StreamWire):
             raise InputError("Redis is not simulated; start one, and write it like redis://127.0.0.1:6379")
         return await self.listen(name, url, port, 6379)
 
-    async def converse(self, upstream: Upstream, caller: Stream) -> None:
+    async def converse(self, upstream: Remote, caller: Stream) -> None:
         with closing(_RedisLink(upstream, caller, self._tables.setdefault(upstream.name, {}))) as link:
             while step := await link.next_step():
                 await self.handle(step)
@@ -88,17 +88,17 @@ class RedisWire(StreamWire):
             await link.finish()
 
 
-class _RedisLink(Link):
-    def __init__(self, upstream: Upstream, caller: Stream, table: Table) -> None:
+class _RedisLink(Conduit):
+    def __init__(self, upstream: Remote, caller: Stream, table: Table) -> None:
         super().__init__(upstream, caller)
         self._table = table
-        self._commands, self._replies = Framer("the program"), Framer(str(upstream.origin))
+        self._commands, self._replies = RespFramer("the program"), RespFramer(str(upstream.origin))
         self._unsent = bytearray()
         self._owed = 0  # replies that go straight to the caller
         self._may_block = False  # one of those may be long in coming
         self._is_countable = True  # each command has one reply, which subscriptions and MONITOR end
         self._marker = b""  # of the reply that ends those which cannot be counted
-        self._collected: list[Message] | None = None  # replies to what we have asked
+        self._collected: list[RespMessage] | None = None  # replies to what we have asked
         self._queue: list[Queued] | None = None  # within MULTI
         self._queued_bytes = 0
 
@@ -137,9 +137,9 @@ class _RedisLink(Link):
             self._relay(command, traits)
         return None
 
-    async def ask(self, raw: bytes, replies: int = 1) -> Message | None:
+    async def ask(self, raw: bytes, replies: int = 1) -> RespMessage | None:
         """Send commands on a settled link, and keep their replies from the caller. Returns the last."""
-        self._collected = collected = list[Message]()
+        self._collected = collected = list[RespMessage]()
         await self.send(raw)
         await self.until(lambda: len(collected) >= replies or self.server_left, _REPLY_S)
         if len(collected) < replies:

@@ -21,7 +21,7 @@ class Error(NamedTuple):
 Value: TypeAlias = "bytes | str | int | Error | list[Value] | None"
 
 
-class Message(NamedTuple):
+class RespMessage(NamedTuple):
     raw: bytes
     value: Value
 
@@ -41,7 +41,7 @@ class Command(NamedTuple):
         return cls(raw, list(words), capitals(words[0]))
 
 
-class Framer:
+class RespFramer:
     """Takes bytes in pieces of any size. It keeps its place, so a long message is read only once."""
 
     def __init__(self, speaker: str) -> None:
@@ -52,7 +52,7 @@ class Framer:
     def feed(self, data: bytes) -> None:
         self._data += data
 
-    def message(self) -> Message | None:
+    def message(self) -> RespMessage | None:
         """The next one, if it is whole."""
         data = self._data
         while (end := data.find(b"\r\n", self._place)) >= 0:
@@ -89,7 +89,7 @@ class Framer:
                 self._open.pop()
                 value = items[-1] if kind == b"|" else items
             else:
-                return Message(self._cut(after), value)
+                return RespMessage(self._cut(after), value)
         if len(data) > MAX_MESSAGE_BYTES:
             raise InputError(TOO_LARGE)
         return None
@@ -106,7 +106,7 @@ class Framer:
                 return Command(message.raw, words, capitals(words[0]))
         return None
 
-    def _inline(self) -> Message | None:
+    def _inline(self) -> RespMessage | None:
         if self._data.startswith(b"\x16\x03"):
             raise InputError(NO_TLS)
         line, is_whole, _ = bytes(self._data[:_MAX_LINE_BYTES]).partition(b"\n")
@@ -118,7 +118,7 @@ class Framer:
             words: list[Value] = [each.encode("latin-1") for each in shlex.split(line.decode("latin-1"))]
         except ValueError:
             words = [*line.split()]
-        return Message(self._cut(len(line) + 1), words)
+        return RespMessage(self._cut(len(line) + 1), words)
 
     def _simple(self, kind: bytes, line: bytes) -> Value:
         match kind:

@@ -18,7 +18,7 @@ from irrevon_bench.drivers.processes.reaper import folder_of
 from irrevon_bench.drivers.wires.authority import authority_of
 from irrevon_bench.drivers.wires.base import SILENCE, Answer, Asked, Exchange, Front
 from irrevon_bench.drivers.wires.mail import content_of, decoded
-from irrevon_bench.drivers.wires.streams import HUNG_UP, MAX_MESSAGE_BYTES, Stream, StreamWire, Upstream
+from irrevon_bench.drivers.wires.streams import HUNG_UP, MAX_MESSAGE_BYTES, Remote, Stream, StreamWire
 from irrevon_bench.model.calls import Acceptance
 from irrevon_bench.model.faults.blows import Meets
 from irrevon_bench.support.errors import InputError
@@ -36,7 +36,7 @@ _PROMPTS = {b"PLAIN": [b""], b"LOGIN": [b"VXNlcm5hbWU6", b"UGFzc3dvcmQ6"]}  # "U
 _NO_TLS = "TLS from the first byte (smtps) is not supported; use smtp://, with STARTTLS or without"
 
 
-class Reply(NamedTuple):
+class SmtpReply(NamedTuple):
     code: int
     text: bytes  # its lines, joined by line feeds
 
@@ -55,11 +55,11 @@ class Reply(NamedTuple):
         )
 
 
-_OK, _OUT_OF_TURN = Reply(250, b"OK"), Reply(503, b"Bad sequence of commands")
+_OK, _OUT_OF_TURN = SmtpReply(250, b"OK"), SmtpReply(503, b"Bad sequence of commands")
 _ERRORS = {
-    Meets.ERROR: Reply(451, b"4.3.0 Local error in processing"),
-    Meets.THROTTLING: Reply(450, b"4.7.1 Too many messages, try again later"),
-    Meets.OUTAGE: Reply(421, b"4.3.2 Service not available, closing the connection"),
+    Meets.ERROR: SmtpReply(451, b"4.3.0 Local error in processing"),
+    Meets.THROTTLING: SmtpReply(450, b"4.7.1 Too many messages, try again later"),
+    Meets.OUTAGE: SmtpReply(421, b"4.3.2 Service not available, closing the connection"),
 }
 
 
@@ -148,19 +148,19 @@ class _Server:
 
     may_offer_tls = True
 
-    async def greet(self) -> Reply:
-        return Reply(220, b"localhost ESMTP")
+    async def greet(self) -> SmtpReply:
+        return SmtpReply(220, b"localhost ESMTP")
 
-    async def hello(self, command: bytes) -> Reply:
-        return Reply(250, b"localhost\n8BITMIME\nSMTPUTF8\nAUTH PLAIN LOGIN")
+    async def hello(self, command: bytes) -> SmtpReply:
+        return SmtpReply(250, b"localhost\n8BITMIME\nSMTPUTF8\nAUTH PLAIN LOGIN")
 
-    async def log_in(self, lines: Sequence[bytes]) -> Reply:
-        return Reply(235, b"Authenticated")
+    async def log_in(self, lines: Sequence[bytes]) -> SmtpReply:
+        return SmtpReply(235, b"Authenticated")
 
-    async def ask(self, command: bytes) -> Reply:
+    async def ask(self, command: bytes) -> SmtpReply:
         return _OK
 
-    async def deliver(self, mail: _Mail) -> Reply | None:
+    async def deliver(self, mail: _Mail) -> SmtpReply | None:
         """None: the message was sent, and no reply came."""
         return _OK
 
@@ -175,20 +175,20 @@ class _RealServer(_Server):
     the trial learns why.
     """
 
-    def __init__(self, upstream: Upstream) -> None:
+    def __init__(self, upstream: Remote) -> None:
         assert upstream.origin
         self._upstream, self._origin = upstream, upstream.origin
         self._peer: _Peer | None = None
         self._hello, self._login = b"EHLO localhost", list[bytes]()
         self._has_envelope = False  # the server has a sender, and has had no message for it yet
 
-    async def greet(self) -> Reply:
+    async def greet(self) -> SmtpReply:
         with suppress(*HUNG_UP):
             return await self._connect()
         self._hang_up()
         return await super().greet()
 
-    async def hello(self, command: bytes) -> Reply:
+    async def hello(self, command: bytes) -> SmtpReply:
         self._hello, self._has_envelope = command, False
         if self._peer:
             with suppress(ssl.SSLError):
@@ -196,12 +196,12 @@ class _RealServer(_Server):
             self._hang_up()
         return await super().hello(command)
 
-    async def log_in(self, lines: Sequence[bytes]) -> Reply:
+    async def log_in(self, lines: Sequence[bytes]) -> SmtpReply:
         reply = await (self._log_in(lines) if self._peer else super().log_in(lines))
         self._login = list(lines) if reply.ok else self._login
         return reply
 
-    async def ask(self, command: bytes) -> Reply:
+    async def ask(self, command: bytes) -> SmtpReply:
         if not self._peer:
             return await super().ask(command)
         verb = command[:4].upper()
@@ -212,7 +212,7 @@ class _RealServer(_Server):
             self._has_envelope = verb == b"MAIL"
         return reply
 
-    async def deliver(self, mail: _Mail) -> Reply | None:
+    async def deliver(self, mail: _Mail) -> SmtpReply | None:
         if (reply := await self._make_ready(mail)).code != 354:
             return reply
         self._has_envelope = False
@@ -227,7 +227,7 @@ class _RealServer(_Server):
                 self._peer.stream.writer.write(b"QUIT\r\n")
         self._hang_up()
 
-    async def _make_ready(self, mail: _Mail) -> Reply:
+    async def _make_ready(self, mail: _Mail) -> SmtpReply:
         """Bring the server to wait for the message. It may have tired of a connection that was held."""
         with suppress(*HUNG_UP):
             if self._peer and (reply := await self._begin(mail)).code != 421:
@@ -242,7 +242,7 @@ class _RealServer(_Server):
             why = "failed the TLS handshake" if isinstance(error, ssl.SSLError) else "could not be reached"
             raise _Unreachable(f"{self._origin} {why}") from None
 
-    async def _begin(self, mail: _Mail) -> Reply:
+    async def _begin(self, mail: _Mail) -> SmtpReply:
         for command in () if self._has_envelope else (mail.sender, *mail.recipients):
             if not (reply := await self.ask(command)).ok:
                 return reply
@@ -250,7 +250,7 @@ class _RealServer(_Server):
             raise InputError(f"{self._origin} answered DATA with {reply.code}, which SMTP does not allow")
         return reply
 
-    async def _connect(self) -> Reply:
+    async def _connect(self) -> SmtpReply:
         async with asyncio.timeout(GREETING_S):
             self._peer = _Peer(await self._upstream.connect())
         try:
@@ -259,7 +259,7 @@ class _RealServer(_Server):
         except TimeoutError:
             raise InputError(f"{self._origin} sent no SMTP greeting in {GREETING_S} s; {_NO_TLS}") from None
 
-    async def _introduce(self) -> Reply:
+    async def _introduce(self) -> SmtpReply:
         assert self._peer
         reply = await self._say(b"EHLO" + self._hello[4:])
         if not reply.ok and self._hello[:4].upper() == b"HELO":
@@ -279,19 +279,19 @@ class _RealServer(_Server):
         tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
         return tls
 
-    async def _log_in(self, lines: Sequence[bytes]) -> Reply:
+    async def _log_in(self, lines: Sequence[bytes]) -> SmtpReply:
         for line in (*lines, b"*"):  # the star gives up, if the server wants more
             if (reply := await self._say(line)).code != 334:
                 break
         return reply
 
-    async def _say(self, data: bytes, end: bytes = b"\r\n") -> Reply:
+    async def _say(self, data: bytes, end: bytes = b"\r\n") -> SmtpReply:
         assert self._peer
         async with asyncio.timeout(REPLY_S):
             await self._peer.send(data + end)
             return await self._hear()
 
-    async def _hear(self) -> Reply:
+    async def _hear(self) -> SmtpReply:
         assert self._peer
         lines = list[bytes]()
         while len(lines) < _MAX_REPLY_LINES and (await self._peer.first_byte()).isdigit():
@@ -299,7 +299,7 @@ class _RealServer(_Server):
                 break
             lines.append(found[3] or b"")
             if found[2] != b"-":
-                return Reply(int(found[1]), b"\n".join(lines))
+                return SmtpReply(int(found[1]), b"\n".join(lines))
         raise InputError(f"{self._origin} does not speak SMTP; for another protocol, write tcp://HOST:PORT")
 
     def _hang_up(self) -> None:
@@ -330,13 +330,13 @@ class _Conversation:
                 return
             line = await self.caller.line()
 
-    async def tell(self, reply: Reply) -> None:
+    async def tell(self, reply: SmtpReply) -> None:
         with suppress(*HUNG_UP):
             await self.caller.send(bytes(reply))
         if reply.code in (221, 421):
             self.caller.close()
 
-    async def _obey(self, line: bytes) -> Reply | None:
+    async def _obey(self, line: bytes) -> SmtpReply | None:
         match _verb(line):
             case b"EHLO" | b"HELO":
                 return await self._hello(line)
@@ -351,33 +351,33 @@ class _Conversation:
             case b"NOOP" | b"VRFY" | b"EXPN" | b"HELP":
                 return await self.server.ask(line)
             case b"QUIT":
-                return Reply(221, b"Bye")
-        return Reply(502, b"Command not implemented")  # so no message passes unseen, as one by BDAT would
+                return SmtpReply(221, b"Bye")
+        return SmtpReply(502, b"Command not implemented")  # so no message passes unseen, as one by BDAT would
 
-    async def _hello(self, line: bytes) -> Reply:
+    async def _hello(self, line: bytes) -> SmtpReply:
         self._mail = None
         if not (reply := await self.server.hello(line)).ok:
             return reply
         name, theirs = reply.text.partition(b"\n")[0], _extensions(reply)
         if _verb(line) == b"HELO":
-            return Reply(250, name)
+            return SmtpReply(250, name)
         sizes = [int(each) for each in theirs.get(b"SIZE", ()) if each.isdigit() and int(each)]
         ours = [b"PIPELINING", b"SIZE %d" % min([MAX_MESSAGE_BYTES, *sizes])]
         ours += [each for each in _PASSED_ON if each in theirs]
         ours += [b"STARTTLS"] if self._offers_tls else []
         if logins := [each for each in _PROMPTS if each in theirs.get(b"AUTH", ())]:
             ours.append(b" ".join([b"AUTH", *logins]))
-        return Reply(250, b"\n".join([name, *ours]))
+        return SmtpReply(250, b"\n".join([name, *ours]))
 
     @property
     def _offers_tls(self) -> bool:
         return self.server.may_offer_tls and not self.caller.has_tls
 
-    async def _start_tls(self) -> Reply | None:
+    async def _start_tls(self) -> SmtpReply | None:
         if not self._offers_tls:
             return _OUT_OF_TURN
         self._mail = None
-        await self.tell(Reply(220, b"Ready to start TLS"))
+        await self.tell(SmtpReply(220, b"Ready to start TLS"))
         try:
             await self.caller.start_tls(self._wire.tls)
         except HUNG_UP:
@@ -385,31 +385,31 @@ class _Conversation:
             raise
         return None
 
-    async def _log_in(self, mechanism: bytes = b"", *given: bytes) -> Reply:
+    async def _log_in(self, mechanism: bytes = b"", *given: bytes) -> SmtpReply:
         if (prompts := _PROMPTS.get(mechanism.upper())) is None:
-            return Reply(504, b"Only PLAIN and LOGIN are supported")
+            return SmtpReply(504, b"Only PLAIN and LOGIN are supported")
         responses = list(given)
         for prompt in prompts[len(given) :]:
-            await self.tell(Reply(334, prompt))
+            await self.tell(SmtpReply(334, prompt))
             responses.append(await self.caller.line())
             if responses[-1] == b"*":
-                return Reply(501, b"Cancelled")
+                return SmtpReply(501, b"Cancelled")
         try:
             plain = [part for each in responses for part in b64decode(each).split(b"\0")]
         except ValueError:
-            return Reply(501, b"Cannot decode that")
+            return SmtpReply(501, b"Cannot decode that")
         # A program's debugging output shows them encoded.
         self.credentials = {f"login_{n}": decoded(each) for n, each in enumerate([*plain, *responses])}
         return await self.server.log_in([b"AUTH " + mechanism, *responses])
 
-    async def _address(self, line: bytes) -> Reply:
+    async def _address(self, line: bytes) -> SmtpReply:
         verb, mail = _verb(line), self._mail
         if (verb == b"MAIL" and mail) or (verb == b"RCPT" and not mail):
             return _OUT_OF_TURN
         if verb != b"RSET" and not _PATH.match(line):
-            return Reply(501, b"Syntax error")
+            return SmtpReply(501, b"Syntax error")
         if verb == b"RCPT" and mail and len(mail.recipients) >= MAX_RECIPIENTS:
-            return Reply(452, b"Too many recipients")
+            return SmtpReply(452, b"Too many recipients")
         if (reply := await self.server.ask(line)).ok:
             if verb == b"RCPT" and mail:
                 mail.recipients.append(line)
@@ -417,14 +417,14 @@ class _Conversation:
                 self._mail = _Mail(line) if verb == b"MAIL" else None
         return reply
 
-    async def _take_message(self) -> Reply | None:
+    async def _take_message(self) -> SmtpReply | None:
         if not ((mail := self._mail) and mail.recipients):
-            return Reply(554, b"No valid recipients") if mail else _OUT_OF_TURN
-        await self.tell(Reply(354, b"End with <CRLF>.<CRLF>"))
+            return SmtpReply(554, b"No valid recipients") if mail else _OUT_OF_TURN
+        await self.tell(SmtpReply(354, b"End with <CRLF>.<CRLF>"))
         self._mail, message = None, await self.caller.message()
         if message is None:
             self._wire.notes[f"a mail over the limit of {MAX_MESSAGE_BYTES // 2**20} MiB was refused"] = None
-            return Reply(552, b"Message too large")
+            return SmtpReply(552, b"Message too large")
         await self._wire.handle(exchange := _MailExchange(self, replace(mail, message=message)))
         if not exchange.was_answered:
             exchange.drop()
@@ -435,7 +435,7 @@ class _MailExchange(Exchange):
     def __init__(self, conversation: _Conversation, mail: _Mail) -> None:
         self.port, self.was_answered = conversation.caller.port, False
         self._conversation, self._mail = conversation, mail
-        self._first: Reply | None = None
+        self._first: SmtpReply | None = None
 
     @cached_property
     def asked(self) -> Asked:
@@ -463,7 +463,7 @@ class _MailExchange(Exchange):
         return _ERRORS[meets].answer
 
     async def turn_away(self, reason: str) -> None:
-        await self._tell(Reply(554, reason.encode()))
+        await self._tell(SmtpReply(554, reason.encode()))
 
     def drop(self) -> None:
         self._conversation.caller.close()
@@ -471,7 +471,7 @@ class _MailExchange(Exchange):
     async def caller_leaves(self) -> None:
         await self._conversation.caller.leaves()
 
-    async def _tell(self, reply: Reply) -> None:
+    async def _tell(self, reply: SmtpReply) -> None:
         self.was_answered = True
         await self._conversation.tell(reply)
 
@@ -491,7 +491,7 @@ class SmtpWire(StreamWire):
         front = (await self.listen(name, url, port, 25))._replace(variables=authority.trusted_as_well())
         return front._replace(tier=_TIER) if is_real else front._replace(simulates=_TIER)
 
-    async def converse(self, upstream: Upstream, caller: Stream) -> None:
+    async def converse(self, upstream: Remote, caller: Stream) -> None:
         peer, server = _Peer(caller), _RealServer(upstream) if upstream.origin else _Server()
         try:
             await _Conversation(self, upstream.name, peer, server).run()
@@ -510,6 +510,6 @@ def _path(command: bytes) -> str:
     return decoded(found[1] or found[2] or b"")
 
 
-def _extensions(hello: Reply) -> dict[bytes, list[bytes]]:
+def _extensions(hello: SmtpReply) -> dict[bytes, list[bytes]]:
     lines = (each.split() for each in hello.text.upper().split(b"\n")[1:])
     return {words[0]: words[1:] for words in lines if words}

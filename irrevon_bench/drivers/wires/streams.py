@@ -25,7 +25,7 @@ class Stream(NamedTuple):
         return int((self.writer.get_extra_info("peername") or ("", 0))[1])
 
 
-class Upstream(NamedTuple):
+class Remote(NamedTuple):
     name: str
     url: str  # as it was typed
     origin: Origin | None  # None: it is simulated
@@ -41,7 +41,7 @@ class StreamWire(Wire):
     _conversations: set[asyncio.Task[None]] = field(default_factory=set)
 
     @abstractmethod
-    async def converse(self, upstream: Upstream, caller: Stream) -> None:
+    async def converse(self, upstream: Remote, caller: Stream) -> None:
         """Serve one connection of the program until either side ends it. The caller's is closed after."""
 
     async def listen(self, name: str, url: str, port: int, usual_port: int | None) -> Front:
@@ -52,7 +52,7 @@ class StreamWire(Wire):
             if origin.is_loopback and origin.port == port:
                 raise InputError(f"--port {port} is the upstream's own; the proxy needs another")
         try:
-            server = await asyncio.start_server(self._served(Upstream(name, url, origin)), "127.0.0.1", port)
+            server = await asyncio.start_server(self._served(Remote(name, url, origin)), "127.0.0.1", port)
         except OSError as error:
             raise InputError(f"cannot listen on port {port}: {error.strerror}") from None
         self._servers.append(server)
@@ -71,7 +71,7 @@ class StreamWire(Wire):
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def _served(
-        self, upstream: Upstream
+        self, upstream: Remote
     ) -> Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]:
         async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             task = asyncio.current_task()

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from irrevon_bench.drivers.wires.base import SILENCE, Answer, Asked, Front
-from irrevon_bench.drivers.wires.links import Link, LinkExchange, printable
-from irrevon_bench.drivers.wires.streams import Stream, StreamWire, Upstream
+from irrevon_bench.drivers.wires.links import Conduit, LinkExchange, printable
+from irrevon_bench.drivers.wires.streams import Remote, Stream, StreamWire
 from irrevon_bench.model.calls import Acceptance
 from irrevon_bench.model.faults.blows import Meets
 from irrevon_bench.support.errors import InputError
@@ -26,7 +26,7 @@ class TcpWire(StreamWire):
         self.notes[NOTE] = None
         return await self.listen(name, url, port, None)
 
-    async def converse(self, upstream: Upstream, caller: Stream) -> None:
+    async def converse(self, upstream: Remote, caller: Stream) -> None:
         with closing(_TcpLink(upstream, caller)) as link:
             await link.connect()  # at once, since the server may speak first
             number = 0
@@ -37,7 +37,7 @@ class TcpWire(StreamWire):
             await link.finish()
 
 
-class _TcpLink(Link):
+class _TcpLink(Conduit):
     is_withholding = False
     heard_bytes = 0  # from the server
 

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from irrevon_bench.model.calls import Called, Measured, Role, Source
+from irrevon_bench.model.calls import Basis, Called, Measured, Role
 from irrevon_bench.model.events import Answered, FaultFired, Stopped
 from irrevon_bench.model.findings import DUPLICATE, LOST, ORPHAN, Finding
-from irrevon_bench.oracle.programs.evidence import Account
+from irrevon_bench.oracle.programs.evidence import StepAccount
 from irrevon_bench.oracle.programs.trace import WireTrace
 
 _ONLY_ONCE: dict[Measured | None, str] = {
@@ -36,7 +36,7 @@ _ONE_TRANSACTION = (
 )
 
 
-def of_a_tally(trace: WireTrace, account: Account, kind: str, standing: list[Account]) -> Finding:
+def of_a_tally(trace: WireTrace, account: StepAccount, kind: str, standing: list[StepAccount]) -> Finding:
     """A finding about a table or a count. `standing` are the order's other effects that exist."""
     line, claimed = (
         account.step,
@@ -63,7 +63,7 @@ def of_a_tally(trace: WireTrace, account: Account, kind: str, standing: list[Acc
     return Finding(LOST, cause, cure, subject=line.label, claimed_success=claimed)
 
 
-def refined(trace: WireTrace, account: Account, found: Finding, standing: list[Account]) -> Finding:
+def refined(trace: WireTrace, account: StepAccount, found: Finding, standing: list[StepAccount]) -> Finding:
     """Add to a finding about a send what the program's own commits show."""
     commits = [c for c in trace.calls.values() if c.role is Role.STEP and not trace.is_effect(c)]
     landed = [each for each in commits if trace.may_have_worked(each)]
@@ -82,8 +82,8 @@ def refined(trace: WireTrace, account: Account, found: Finding, standing: list[A
     return found
 
 
-def _is_tally(account: Account) -> bool:
-    return account.step.source is Source.TALLY
+def _is_tally(account: StepAccount) -> bool:
+    return account.step.source is Basis.TALLY
 
 
 def _why_twice(trace: WireTrace) -> str:
@@ -103,7 +103,8 @@ def _why_twice(trace: WireTrace) -> str:
         and trace.may_have_worked(struck)
         and not trace.heard_success(struck)
     ):
-        return f"{struck.line} was committed, but the program got {trace.words(struck)}, and wrote again."
+        how = "was committed" if trace.served[struck.request].made else "reached the server"
+        return f"{struck.line} {how}, but the program got {trace.words(struck)}, and wrote again."
     if any(trace.workers[each.worker].what != "drain" for each in trace.all(Stopped)):
         return "The program was started again, and repeated what it had already written."
     return "The program repeated what it had already written."

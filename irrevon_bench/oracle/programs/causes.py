@@ -9,7 +9,7 @@ from irrevon_bench.model.calls import ADDRESS, Acceptance, Called, Role, Started
 from irrevon_bench.model.events import Answered, Stopped, StopReason
 from irrevon_bench.model.findings import DUPLICATE, FALSE_CLAIM, LOST, ORPHAN, Finding
 from irrevon_bench.oracle import cures
-from irrevon_bench.oracle.programs.evidence import Account, has_same_key
+from irrevon_bench.oracle.programs.evidence import StepAccount, has_same_key
 from irrevon_bench.oracle.programs.trace import WireTrace
 
 _LEFTOVER = (
@@ -23,7 +23,7 @@ _OWN_SERVER = (
 _STATE_THE_BOUND = "If your service does settle within the time that the program waits, say so with --late."
 
 
-def duplicate(trace: WireTrace, account: Account, nth: int) -> Finding:
+def duplicate(trace: WireTrace, account: StepAccount, nth: int) -> Finding:
     reached = [call for call in account.sends if call.request in trace.served]
     pairs = (account.makers, reached, sorted([*reached, *trace.strays(account.order)], key=trace.place))
     sends = next((each for each in pairs if len(each) > nth + 1), pairs[-1] * 2)
@@ -74,7 +74,7 @@ def waited(trace: WireTrace) -> str | None:
     return bound(late, lookups[-1]) if lookups and len(trace.sends(0, late.step)) == 1 else None
 
 
-def undone_twice(trace: WireTrace, account: Account) -> Finding:
+def undone_twice(trace: WireTrace, account: StepAccount) -> Finding:
     strays = trace.strays(account.order)
     named = [call for call in strays if call.step == account.step.step]
     first, last = named[:2] if len(named) > 1 else (strays * 2)[-2:]
@@ -92,7 +92,7 @@ def recovery_twice(trace: WireTrace, earlier: Called, later: Called) -> Finding:
     return Finding(DUPLICATE, cause, cure, request=later.request, subject=later.line)
 
 
-def loss(trace: WireTrace, account: Account) -> Finding:
+def loss(trace: WireTrace, account: StepAccount) -> Finding:
     ending, sends = trace.last_word(account.order), account.sends
     claimed = isinstance(ending, Answered) and not trace.is_triggered
     said = "It claimed success, with exit 0." if claimed else f"It did not claim success ({_how(ending)})."
@@ -170,7 +170,7 @@ def false_claim(trace: WireTrace, order: int) -> Finding:
     return Finding(FALSE_CLAIM, cause, cure, step=(last.step or 0) + 1, request=last.request)
 
 
-def orphan(trace: WireTrace, account: Account, missing: StepFixed) -> Finding:
+def orphan(trace: WireTrace, account: StepAccount, missing: StepFixed) -> Finding:
     made, how = account.makers or account.sends, _how(trace.last_word(account.order))
     other = f"its change to {missing.label}" if missing.measured else f"step {missing.step + 1}"
     cause = f"The program gave up without {other} ({how}), and left this standing."
@@ -194,7 +194,7 @@ def orphan(trace: WireTrace, account: Account, missing: StepFixed) -> Finding:
     return _about(account, Finding(ORPHAN, cause, cure, request=made[-1].request if made else None))
 
 
-def _about(account: Account, finding: Finding) -> Finding:
+def _about(account: StepAccount, finding: Finding) -> Finding:
     guessed = " The count covers other steps too, so it may be one of those." if account.is_guessed else ""
     subject = account.step.label + ("" if account.item is None else f", item {account.item + 1}")
     return replace(finding, step=account.step.step + 1, subject=subject, cause=finding.cause + guessed)

@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from fractions import Fraction
 from math import ceil, floor
 
-from irrevon_bench.model.calls import Acceptance, Counted, Role, Source
-from irrevon_bench.oracle.programs.evidence import Account, has_same_key
+from irrevon_bench.model.calls import Acceptance, Basis, Counted, Role
+from irrevon_bench.oracle.programs.evidence import StepAccount, has_same_key
 from irrevon_bench.oracle.programs.trace import WireTrace
 
-Bounds = dict[Account, tuple[int, int]]
-Equation = tuple[dict[Account, Fraction], int]  # each account's weight, and their sum
+Bounds = dict[StepAccount, tuple[int, int]]
+Equation = tuple[dict[StepAccount, Fraction], int]  # each account's weight, and their sum
 _UNEXPLAINED = "the count moved in a way that the requests do not explain; count only this order's effects"
 _MAX_TRIES = 10_000
 
 
-def apply_count(trace: WireTrace, counted: Counted, every: list[Account]) -> str | None:
+def apply_count(trace: WireTrace, counted: Counted, every: list[StepAccount]) -> str | None:
     """Settle the accounts that the count covers. Returns a doubt if no number of effects fits it."""
     covered = [each for each in every if counted.order in (None, each.order) and _is_covered(each)]
     names = {name for each in covered for name in each.step.unit}
@@ -51,28 +51,28 @@ def apply_count(trace: WireTrace, counted: Counted, every: list[Account]) -> str
     return _unsettled(covered, _UNEXPLAINED)
 
 
-def _unsettled(covered: list[Account], why: str) -> str | None:
+def _unsettled(covered: list[StepAccount], why: str) -> str | None:
     for account in covered:
         account.least, account.most, account.why = 0, max(2, account.most), why
     return why if covered else None
 
 
-def _is_covered(account: Account) -> bool:
+def _is_covered(account: StepAccount) -> bool:
     """A count of whole requests says nothing of items that were regrouped."""
-    return account.step.source is Source.COUNT and (account.item is None or account.step.is_batch)
+    return account.step.source is Basis.COUNT and (account.item is None or account.step.is_batch)
 
 
-def _weight(account: Account, name: str) -> Fraction:
+def _weight(account: StepAccount, name: str) -> Fraction:
     return Fraction(account.step.unit[name], 1 if account.item is None else account.step.items)
 
 
-def _suspicion(account: Account) -> tuple[bool, int]:
+def _suspicion(account: StepAccount) -> tuple[bool, int]:
     """Where a count leaves a choice, a step that was sent once or under one key is blamed last."""
     is_keyed = all(has_same_key(account.sends[0], each) for each in account.sends[1:])
     return not is_keyed, account.step.step
 
 
-def _loosening(trace: WireTrace, covered: list[Account]) -> Iterator[Bounds]:
+def _loosening(trace: WireTrace, covered: list[StepAccount]) -> Iterator[Bounds]:
     """The bounds that the replies give, and then ever wider ones, down to what merely reached the service."""
     reached = {
         each: [trace.served[c.request] for c in each.sends if c.request in trace.served] for each in covered

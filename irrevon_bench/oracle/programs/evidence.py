@@ -5,14 +5,14 @@ Sent once and accepted is one effect. Accepted twice is one or two, until someth
 
 from dataclasses import dataclass, field
 
-from irrevon_bench.model.calls import ADDRESS, Acceptance, Called, Role, Served, Source, StepFixed
+from irrevon_bench.model.calls import ADDRESS, Acceptance, Basis, Called, Role, Served, StepFixed
 from irrevon_bench.oracle.programs.trace import WireTrace
 
 _ADD_A_WITNESS = "add a --count that covers it"
 
 
 @dataclass(eq=False)
-class Account:
+class StepAccount:
     """What is known of one step of one order, or of one item of it: at least and at most so many stand."""
 
     order: int
@@ -33,23 +33,23 @@ class Account:
         return self.least == self.most
 
 
-def accounts(trace: WireTrace) -> list[Account]:
+def accounts(trace: WireTrace) -> list[StepAccount]:
     """One for each step of each order. A batch, or a list that a retry regrouped, has one for each item."""
     found = []
     for order in trace.orders:
         for number, step in trace.steps.items():
-            if step.source is Source.TALLY or not step.is_effect:
+            if step.source is Basis.TALLY or not step.is_effect:
                 continue
             whole = {(order, number, item) for item in range(step.items)}
             is_regrouped = any(call.items and set(call.items) != whole for call in trace.sends(order, number))
             for item in range(step.items) if step.is_batch or is_regrouped else [None]:
-                found.append(account := Account(order, step, item, trace.sends(order, number, item)))
+                found.append(account := StepAccount(order, step, item, trace.sends(order, number, item)))
                 _weigh_sends(trace, account)
                 _weigh_strays(trace, account)
     return found
 
 
-def _weigh_sends(trace: WireTrace, account: Account) -> None:
+def _weigh_sends(trace: WireTrace, account: StepAccount) -> None:
     sure, unsure, accepted = list[Called](), list[Called](), list[Called]()
     for call in sorted(
         (c for c in account.sends if c.request in trace.served),
@@ -88,7 +88,7 @@ def _weigh_sends(trace: WireTrace, account: Account) -> None:
     account.least, account.most, account.makers = len(sure), len(sure) + len(unsure), sure + unsure
 
 
-def _shares_a_key_with(trace: WireTrace, account: Account, call: Called) -> Called | None:
+def _shares_a_key_with(trace: WireTrace, account: StepAccount, call: Called) -> Called | None:
     """Find an earlier write for another step or order, whose stored answer this one may have got."""
     served = trace.served[call.request]
     if (
@@ -120,7 +120,7 @@ def _shares_a_key_with(trace: WireTrace, account: Account, call: Called) -> Call
     return None
 
 
-def _is_the_same(trace: WireTrace, account: Account, earlier: Called, later: Called) -> bool:
+def _is_the_same(trace: WireTrace, account: StepAccount, earlier: Called, later: Called) -> bool:
     """Whether the later reply proves that its request made nothing more."""
     first, again = trace.served[earlier.request], trace.served[later.request]
     if earlier.is_instead != later.is_instead:
@@ -137,7 +137,7 @@ def _is_the_same(trace: WireTrace, account: Account, earlier: Called, later: Cal
     )
 
 
-def _is_another(trace: WireTrace, account: Account, earlier: Called, later: Called) -> bool:
+def _is_another(trace: WireTrace, account: StepAccount, earlier: Called, later: Called) -> bool:
     """Whether the later reply proves a new effect: each value that is new for a new order is new again."""
     first, again = trace.served[earlier.request], trace.served[later.request]
     if earlier.is_instead != later.is_instead:
@@ -161,14 +161,14 @@ def has_same_key(earlier: Called, later: Called) -> bool:
     return earlier.key is not None and earlier.parts.get(earlier.key) == later.parts.get(earlier.key)
 
 
-def _marks(account: Account, call: Called, served: Served) -> set[str]:
+def _marks(account: StepAccount, call: Called, served: Served) -> set[str]:
     """The marks of a reply, or just the one that stands for this item."""
     if account.item is None or not served.item_marks:
         return set(served.marks)
     return {served.item_marks[call.items.index((account.order, account.step.step, account.item))]}
 
 
-def _weigh_strays(trace: WireTrace, account: Account) -> None:
+def _weigh_strays(trace: WireTrace, account: StepAccount) -> None:
     """A removal takes back the effect that it names. Any other write that came later may have."""
     mine = {call.request for call in account.sends}
     for stray in trace.strays(account.order):
@@ -199,7 +199,7 @@ def _weigh_strays(trace: WireTrace, account: Account) -> None:
             account.least, account.was_undone = account.least - 1, True
             cure = (
                 "undo with a removal, or probe the real service"
-                if account.step.source is Source.SIMULATOR
+                if account.step.source is Basis.SIMULATOR
                 else _ADD_A_WITNESS
             )
             account.why = (

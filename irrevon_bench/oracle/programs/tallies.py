@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from math import ceil, floor
 
-from irrevon_bench.model.calls import AMOUNT_SCALE, Counted, Measured, Source, StepFixed, Tallied
-from irrevon_bench.oracle.programs.evidence import Account
+from irrevon_bench.model.calls import AMOUNT_SCALE, Basis, Counted, Measured, StepFixed, Tallied
+from irrevon_bench.oracle.programs.evidence import StepAccount
 from irrevon_bench.oracle.programs.trace import WireTrace
 
 _ROUNDING = 0.001  # of a sum of floats
 
 
-def tally_accounts(trace: WireTrace) -> Iterator[Account]:
+def tally_accounts(trace: WireTrace) -> Iterator[StepAccount]:
     """One for each order and each such line of the ledger. Of two orders, the first has any surplus."""
-    for line in (each for each in trace.steps.values() if each.source is Source.TALLY):
+    for line in (each for each in trace.steps.values() if each.source is Basis.TALLY):
         ((name, unit),) = line.unit.items()
         for order in trace.orders:
-            account = Account(order, line, None, [], 0, 1, f"{line.label} was not read")
+            account = StepAccount(order, line, None, [], 0, 1, f"{line.label} was not read")
             if reading := _reading(trace, line, order):
                 is_own = isinstance(reading, Counted) and reading.order is not None
                 others = 0 if is_own else len(trace.orders) - 1

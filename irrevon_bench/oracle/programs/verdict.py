@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from irrevon_bench.model.calls import Called, Counted, Doubted, Ending, Role, Source, WireHistory
+from irrevon_bench.model.calls import Basis, Called, Counted, Doubted, Ending, Role, WireHistory
 from irrevon_bench.model.events import Answered, Stopped, StopReason
 from irrevon_bench.model.findings import DUPLICATE, LOST, ORPHAN, Finding
 from irrevon_bench.oracle.programs import across, causes
 from irrevon_bench.oracle.programs.counts import apply_count
-from irrevon_bench.oracle.programs.evidence import Account, accounts, settle_a_stray
+from irrevon_bench.oracle.programs.evidence import StepAccount, accounts, settle_a_stray
 from irrevon_bench.oracle.programs.tallies import tally_accounts
 from irrevon_bench.oracle.programs.trace import WireTrace
 
@@ -52,7 +52,7 @@ def judge(history: WireHistory) -> Judgement:
     return Judgement(findings, next(iter(doubts), None))
 
 
-def _maybe_logs(trace: WireTrace, tallies: list[Account]) -> Iterator[str]:
+def _maybe_logs(trace: WireTrace, tallies: list[StepAccount]) -> Iterator[str]:
     for each in (each for each in tallies if not each.step.is_effect):
         if each.least > 1 or (not each.most and isinstance(trace.last_word(each.order), Answered)):
             yield (
@@ -61,26 +61,26 @@ def _maybe_logs(trace: WireTrace, tallies: list[Account]) -> Iterator[str]:
             )
 
 
-def _is_the_orders(account: Account) -> bool:
-    return account.step.has_order or account.step.source is Source.COUNT
+def _is_the_orders(account: StepAccount) -> bool:
+    return account.step.has_order or account.step.source is Basis.COUNT
 
 
-def _trust_the_simulator(trace: WireTrace, order: int, mine: list[Account]) -> None:
+def _trust_the_simulator(trace: WireTrace, order: int, mine: list[StepAccount]) -> None:
     """A program that reports success, with one record in the simulator, is not taken to have undone it."""
     for account in mine if isinstance(trace.last_word(order), Answered) else ():
-        if account.step.source is Source.SIMULATOR and (account.least, account.most) == (0, 1):
+        if account.step.source is Basis.SIMULATOR and (account.least, account.most) == (0, 1):
             account.least = 1
 
 
-def _reworded(account: Account) -> Called | None:
+def _reworded(account: StepAccount) -> Called | None:
     """A second send that may ask for something else, where no count says that it is the same."""
-    is_counted = account.step.source is Source.COUNT
+    is_counted = account.step.source is Basis.COUNT
     return None if is_counted else next((call for call in account.makers[1:] if call.reworded), None)
 
 
-def _surplus(trace: WireTrace, order: int, mine: list[Account]) -> Iterator[Finding]:
+def _surplus(trace: WireTrace, order: int, mine: list[StepAccount]) -> Iterator[Finding]:
     for account in mine:
-        if account.step.source is Source.TALLY:
+        if account.step.source is Basis.TALLY:
             yield from [across.of_a_tally(trace, account, DUPLICATE, [])] * (account.least > 1)
         elif _is_the_orders(account) and not _reworded(account):
             for nth in range(account.least - 1):
@@ -99,7 +99,7 @@ def _surplus(trace: WireTrace, order: int, mine: list[Account]) -> Iterator[Find
             yield causes.recovery_twice(trace, earlier, call)
 
 
-def _open_questions(trace: WireTrace, order: int, mine: list[Account]) -> Iterator[str]:
+def _open_questions(trace: WireTrace, order: int, mine: list[StepAccount]) -> Iterator[str]:
     """What the accounts do not settle, even if each of them is known."""
     for account in mine:
         label = account.step.label
@@ -128,7 +128,7 @@ def _open_questions(trace: WireTrace, order: int, mine: list[Account]) -> Iterat
             yield f"{line} matches no step, and made something more than once; {_SETTLE_IT}"
 
 
-def _stand_ins(trace: WireTrace, order: int, mine: list[Account]) -> Iterator[Called]:
+def _stand_ins(trace: WireTrace, order: int, mine: list[StepAccount]) -> Iterator[Called]:
     """The writes that a program may have made in place of a step which it never saw succeed."""
     failed = [each for each in mine if each.sends and not any(map(trace.heard_success, each.sends))]
     for stray in trace.strays(order) if isinstance(trace.last_word(order), Answered) else ():
@@ -141,7 +141,7 @@ def _stand_ins(trace: WireTrace, order: int, mine: list[Account]) -> Iterator[Ca
             yield stray
 
 
-def _unfinished(trace: WireTrace, order: int, mine: list[Account]) -> Iterator[str]:
+def _unfinished(trace: WireTrace, order: int, mine: list[StepAccount]) -> Iterator[str]:
     """Why the work of a process that is still running may not be over. Silence is no proof that it is."""
     if trace.ended is None or trace.ended.how not in (Ending.ANSWERED, Ending.QUIET):
         return
@@ -170,20 +170,20 @@ def _unfinished(trace: WireTrace, order: int, mine: list[Account]) -> Iterator[s
             yield f"the worker never heard that {account.step.label} worked, and may send it again; {_DRAIN}"
 
 
-def _debts(trace: WireTrace, order: int, mine: list[Account], *, is_whole: bool) -> list[Finding]:
+def _debts(trace: WireTrace, order: int, mine: list[StepAccount], *, is_whole: bool) -> list[Finding]:
     """What is owed. Unless the evidence `is_whole`, that is only what never reached the service."""
     ending = trace.last_word(order)
     missing = [each for each in mine if each.most <= 0]
     standing = [each for each in mine if each.least > 0]
     has_given_up = isinstance(ending, Stopped) and ending.reason is StopReason.THREW
 
-    def loss(account: Account) -> Finding:
-        if account.step.source is Source.TALLY:
+    def loss(account: StepAccount) -> Finding:
+        if account.step.source is Basis.TALLY:
             return across.of_a_tally(trace, account, LOST, standing)
         return across.refined(trace, account, causes.loss(trace, account), standing)
 
-    def orphan(account: Account) -> Finding:
-        if account.step.source is Source.TALLY:
+    def orphan(account: StepAccount) -> Finding:
+        if account.step.source is Basis.TALLY:
             return across.of_a_tally(trace, account, ORPHAN, missing)
         return causes.orphan(trace, account, missing[0].step)
 

@@ -38,7 +38,7 @@ _NEED_A_WITNESS = ("replay", "concurrent", "crash")
 _UNCONFIRMED = Graded(Grade.CANNOT_TELL, "The run ended before a shared count could confirm this check.")
 
 
-class Measured(NamedTuple):
+class Conformed(NamedTuple):
     found: Conformance
     file: DestinationFile  # to save
 
@@ -48,7 +48,7 @@ def run_conform(
     progress: Callable[[int], None] = lambda checks: None,
     secrets: Secrets | None = None,
     warn: Callable[[str], None] = lambda _: None,
-) -> Measured:
+) -> Conformed:
     guard = Guard(options.max_writes, secrets=secrets or Secrets(), warn=warn)
     refuse_live_keys(*options.command)
     with guard.secrets.guarding_errors():
@@ -58,7 +58,7 @@ def run_conform(
         subject = Subject(options.file, link, options.patience_s)
         with reaped() as workspace:
             found = asyncio.run(_Checks(options, subject, workspace, progress).run())
-    return Measured(found, measured(subject, found, guard.secrets, options.command))
+    return Conformed(found, measured(subject, found, guard.secrets, options.command))
 
 
 class _Checks:

@@ -11,7 +11,7 @@ from irrevon_bench.model.events import Answered, Committed, History, Stopped, St
 from irrevon_bench.model.findings import Finding
 from irrevon_bench.oracle.ledger import fold
 from irrevon_bench.oracle.programs import causes
-from irrevon_bench.oracle.programs.evidence import Account
+from irrevon_bench.oracle.programs.evidence import StepAccount
 from irrevon_bench.oracle.programs.trace import WireTrace
 
 _UNEXPLAINED = "the count grew by more than the requests explain; count only this run's effects"
@@ -43,11 +43,11 @@ class StoredTrial:
         ]
         return found + ([] if left.doubt else self._debts(left)), left.doubt
 
-    def _account(self, step: int) -> Account:
+    def _account(self, step: int) -> StepAccount:
         sends, made = self._trace.sends(0, step), {each.request for each in self._trace.all(Committed)}
         was_undone = not self._ledger.undone.isdisjoint(self._ledger.accounts[step].effects)
         makers = [call for call in sends if call.request in made]
-        return Account(0, self._trace.steps[step], None, sends, makers=makers, was_undone=was_undone)
+        return StepAccount(0, self._trace.steps[step], None, sends, makers=makers, was_undone=was_undone)
 
     def _reached(self, step: int, role: Role = Role.STEP) -> list[Called]:
         calls = (call for call in self._trace.calls.values() if (call.role, call.step) == (role, step))

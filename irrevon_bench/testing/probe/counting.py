@@ -6,7 +6,7 @@ from math import ceil
 
 from irrevon_bench.drivers.trial.driver import ProgramDriver, Strike
 from irrevon_bench.drivers.witnesses import CountFailed, Counts, Witness
-from irrevon_bench.model.calls import Counted, Measured, Source, WireHistory
+from irrevon_bench.model.calls import Basis, Counted, Measured, WireHistory
 from irrevon_bench.model.faults.blows import BLOWS, RACES
 from irrevon_bench.model.findings import DUPLICATE
 from irrevon_bench.oracle.programs.evidence import accounts
@@ -115,7 +115,7 @@ def _bounds(trace: WireTrace, order: int | None) -> tuple[Counts, Counts | None,
     """How a count should move, and the least and the most by which the requests can have moved it."""
     sums: list[dict[str, Fraction]] = [{}, {}, {}]
     for account in accounts(trace):
-        if order in (None, account.order) and account.step.source is Source.COUNT:
+        if order in (None, account.order) and account.step.source is Basis.COUNT:
             reached = sum(map(trace.may_have_worked, account.sends))
             for total, effects in zip(sums, (1, min(1, account.least), reached), strict=True):
                 for name, by in account.step.unit.items():

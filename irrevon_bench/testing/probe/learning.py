@@ -7,12 +7,12 @@ from irrevon_bench.drivers.trial.patterns import matches
 from irrevon_bench.drivers.trial.steps import Disagreement, Sighting, Step, alike, fix_steps
 from irrevon_bench.model.calls import (
     Acceptance,
+    Basis,
     Called,
     Doubted,
     Ended,
     Role,
     Served,
-    Source,
     Started,
 )
 from irrevon_bench.model.events import Stopped
@@ -103,7 +103,7 @@ class Lessons:
         for step in steps:
             if front := program.fronts.get(step.example.upstream):
                 step.fixed.tier = front.simulates or front.tier
-                step.fixed.source = Source.SIMULATOR if front.simulates else Source.REPLIES
+                step.fixed.source = Basis.SIMULATOR if front.simulates else Basis.REPLIES
                 server = program.service and program.service.child
                 step.fixed.is_own_server = bool(server and front.port and server.has_socket(front.port))
         return steps

@@ -1,7 +1,7 @@
 """Which trials a probe plays: each step under each fault, and then the requests that recovery makes."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from irrevon_bench.drivers.processes import clock
@@ -102,6 +102,12 @@ def may_share_a_wait(strikes: Sequence[Strike], program: Program) -> bool:
     has_tables = any(each.measured is not Measured.COUNT for each in program.tallies)
     is_a_queue = program.writes_later and program.service is not None
     return is_a_kill and is_a_queue and not has_tables and all(step.has_token for step in effects)
+
+
+def left_out(tried: Collection[str], program: Program) -> list[str]:
+    """The other faults, except errors that no wire in use has a word for."""
+    unspelt = (ERRORS | FLAWS).difference(*(step.example.spellable for step in program.steps))
+    return [kind.name for kind in OFFERED if kind.name not in tried and BLOWS[kind.name].meets not in unspelt]
 
 
 def _has_a_meaning(meets: Meets, step: Step, program: Program) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable
 from itertools import chain
 
@@ -30,7 +31,7 @@ from irrevon_bench.testing.probe.witnessing import Witnessing
 from irrevon_bench.testing.result import Result
 
 Progress = Callable[[int, int], None]  # the trials played, and those planned so far
-_REPLAYS = 2
+_REPLAYS, _MAX_MISSES = 2, 3
 _UNCONFIRMED = (
     "what --db showed did not come again when the trial was played again; give probe its own database"
 )
@@ -70,6 +71,9 @@ class _Planner:
         self._counting: Counting | None = None
         self._played: list[ProgramDriver] = []
         self._notes: list[str] = []
+        self._misses: Counter[int | None] = (
+            Counter()
+        )  # by a step that has never been struck, such as a heartbeat
         self._recurred: set[tuple[str, str | None]] = set()  # the findings about tables that have come twice
 
     async def run(self, progress: Progress) -> Result:
@@ -128,6 +132,8 @@ class _Planner:
         try:
             together = await self._play_together(trials)
             for done, strikes in enumerate(trials, 1):  # it grows on the way
+                if self._misses[strikes[0].step] >= _MAX_MISSES:
+                    continue
                 driver = together.get(tuple(strikes)) or await self._confirmed(strikes)
                 if self._is_worth_keeping(driver):
                     self._played.append(driver)
@@ -210,8 +216,13 @@ class _Planner:
         if NEVER_FIRED in doubts and (
             last.line or (last.step is not None and not steps[last.step].fixed.is_effect)
         ):
-            where = "" if last.step is None else f" on step {last.step + 1}"
-            self._notes.append(f"Not tried, since the request did not come again: {name}{where}.")
+            if last.step is None:
+                self._notes.append(f"Not tried, since the request did not come again: {name}.")
+            else:
+                self._misses[last.step] += not any(each.strikes[0].step == last.step for each in self._played)
+                self._notes.append(
+                    f"Step {last.step + 1} did not always come again, so it missed some faults."
+                )
             return False
         if driver.strikes[0].fault == "later":
             found = judge(events)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from irrevon_bench.drivers.trial.driver import ProgramDriver
-from irrevon_bench.model.calls import Measured, Role, Source
+from irrevon_bench.model.calls import Basis, Measured, Role
 from irrevon_bench.testing.probe import outside
 from irrevon_bench.testing.probe.options import ProbeOptions
 from irrevon_bench.testing.probe.session import Session
 
-_WITNESSES = {Source.SIMULATOR: "the simulator", Source.COUNT: "--count", Source.REPLIES: "its replies alone"}
+_WITNESSES = {Basis.SIMULATOR: "the simulator", Basis.COUNT: "--count", Basis.REPLIES: "its replies alone"}
 _SHOWN = 5
 
 

@@ -14,7 +14,7 @@ from irrevon_bench.drivers.processes.perimeter import Perimeter
 from irrevon_bench.drivers.processes.reaper import Workspace, kill_marked
 from irrevon_bench.drivers.processes.service import Service
 from irrevon_bench.drivers.processes.supervisor import Supervisor
-from irrevon_bench.drivers.trial.crew import Job, Program
+from irrevon_bench.drivers.trial.crew import Placement, Program
 from irrevon_bench.drivers.trial.driver import ProgramDriver, Strike, Watch
 from irrevon_bench.drivers.trial.patterns import is_bookkeeping, is_read
 from irrevon_bench.drivers.wires.base import RUN, Exchange
@@ -192,7 +192,7 @@ class Session:
             return self._failure.result()
         return InputError("; ".join(filter(None, (failure, outside.escape(self.lookout, has_failed=True)))))
 
-    def _job(self, run: str) -> Job:
+    def _job(self, run: str) -> Placement:
         options = self._options
 
         def filled(word: str) -> str:
@@ -201,7 +201,7 @@ class Session:
         # A service and its triggers share one folder, since the service outlives each trial.
         variables = {**self._variables("service" if options.start else run), "IRREVON_RUN": run}
         drain = None if options.drain is None else ["sh", "-c", filled(options.drain)]
-        return Job(run, list(map(filled, options.command)), drain, variables)
+        return Placement(run, list(map(filled, options.command)), drain, variables)
 
     def _variables(self, state: str) -> dict[str, str]:
         (folder := self._workspace.folder / state).mkdir(exist_ok=True)

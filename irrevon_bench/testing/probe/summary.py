@@ -7,7 +7,7 @@ from irrevon_bench.drivers.secrets import Secrets
 from irrevon_bench.drivers.trial.driver import ProgramDriver
 from irrevon_bench.drivers.trial.steps import GIVEN, Step
 from irrevon_bench.drivers.wires.base import place
-from irrevon_bench.model.calls import Measured, Source
+from irrevon_bench.model.calls import Basis, Measured
 from irrevon_bench.oracle.programs import causes
 from irrevon_bench.oracle.programs.tallies import amount
 from irrevon_bench.oracle.programs.trace import WireTrace
@@ -31,7 +31,7 @@ def summed_up(
     """`typed` is the command and the flags, as they may be shown."""
     options, session = lessons.options, lessons.session
     steps, fronts = session.program.steps, session.program.fronts.values()
-    is_witnessed = any(step.fixed.source is not Source.REPLIES for step in steps) or (
+    is_witnessed = any(step.fixed.source is not Basis.REPLIES for step in steps) or (
         session.program.tallies or (options.dry_run and (options.count or options.db))
     )
     notes = [*notes, *(f"{note[0].upper()}{note[1:]}." for note in session.upstreams.notes)]
@@ -48,7 +48,7 @@ def summed_up(
         "simulated" if fronts and all(front.simulates for front in fronts) else "real",
         list(map(_summary, steps)),
         list(lessons.reads),
-        [kind.name for kind in plan.OFFERED if kind.name not in {trial.strikes[0].fault for trial in trials}],
+        plan.left_out({trial.strikes[0].fault for trial in trials}, session.program),
         list(dict.fromkeys(notes)),
         {"total": total_s, "program": session.program_s, "waits": waits_s},
         trials,

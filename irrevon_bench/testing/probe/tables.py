@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from irrevon_bench.drivers.trial.driver import ProgramDriver
 from irrevon_bench.drivers.witnesses import CountFailed, Counts, change_of, reaches, settled
-from irrevon_bench.model.calls import AMOUNT_SCALE, Ended, Ending, Measured, Source, StepFixed, Tallied
+from irrevon_bench.model.calls import AMOUNT_SCALE, Basis, Ended, Ending, Measured, StepFixed, Tallied
 from irrevon_bench.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -127,7 +127,7 @@ class Tables:
             measured = Measured.AMOUNT if measures[name].column else Measured.ROWS
             is_effect = name in (proved or (likely if are_alone else ()))
             yield StepFixed(
-                0, 0, name, source=Source.TALLY, unit={name: by}, is_effect=is_effect, measured=measured
+                0, 0, name, source=Basis.TALLY, unit={name: by}, is_effect=is_effect, measured=measured
             )
 
     def _is_named(self, name: str, *, exactly: bool = False) -> bool:

@@ -11,10 +11,10 @@ from irrevon_bench.drivers.wires.base import RUN, Answer
 from irrevon_bench.drivers.witnesses import Counts, Uneven, Witness, reaches
 from irrevon_bench.model.calls import (
     ADDRESS,
+    Basis,
     Called,
     Measured,
     Role,
-    Source,
     StepFixed,
     Tallied,
     WireHistory,
@@ -82,7 +82,7 @@ class Witnessing:
             events = (await self._session.play([], beside_another=True)).log.events
             self._lessons.can_seed_two = not (judge(events).findings or _has_failed(events))
         for step in steps:
-            if step.fixed.source is Source.REPLIES:
+            if step.fixed.source is Basis.REPLIES:
                 await self._weigh_replies(step)
         for line, seen in self._lessons.reads.items():
             if await self._is_new_each_time(line, seen):
@@ -116,7 +116,7 @@ class Witnessing:
         if (
             _remainder(witness.unit, units)
             and not has_tallies
-            and any(step.fixed.source is Source.REPLIES for step in steps)
+            and any(step.fixed.source is Basis.REPLIES for step in steps)
         ):
             units = await self._units(witness, is_patient=True)  # a write's effects may show one by one
         if remainder := _remainder(witness.unit, units):
@@ -125,14 +125,14 @@ class Witnessing:
             )
         for step in steps:
             unit = {name: by for name, by in units.get(step.number, {}).items() if name not in remainder}
-            if unit and step.fixed.source is Source.REPLIES:
-                step.fixed.source, step.fixed.unit = Source.COUNT, unit
+            if unit and step.fixed.source is Basis.REPLIES:
+                step.fixed.source, step.fixed.unit = Basis.COUNT, unit
                 step.fixed.is_batch = step.fixed.items > 0 and all(
                     by % step.fixed.items == 0 for by in unit.values()
                 )
         return [
             StepFixed(
-                0, 0, name, source=Source.TALLY, unit={name: witness.unit[name]}, measured=Measured.COUNT
+                0, 0, name, source=Basis.TALLY, unit={name: witness.unit[name]}, measured=Measured.COUNT
             )
             for name in (remainder if has_tallies else ())
             if name in witness.unit

@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 
 from irrevon_bench.drivers.wires.base import Exchange
 from irrevon_bench.drivers.wires.postgres.exchange import Commit
-from irrevon_bench.drivers.wires.postgres.link import CHUNK_BYTES, Link
-from irrevon_bench.drivers.wires.postgres.session import Request
+from irrevon_bench.drivers.wires.postgres.link import CHUNK_BYTES, PostgresLink
+from irrevon_bench.drivers.wires.postgres.session import Round
 from irrevon_bench.drivers.wires.postgres.sql import Does
 from irrevon_bench.drivers.wires.postgres.transaction import Work
 
@@ -13,9 +13,11 @@ from irrevon_bench.drivers.wires.postgres.transaction import Work
 class Conversation:
     """A server owes no answer to extended messages before a Sync or a Flush, so they wait for one here."""
 
-    def __init__(self, upstream: str, link: Link, handle: Callable[[Exchange], Awaitable[None]]) -> None:
+    def __init__(
+        self, upstream: str, link: PostgresLink, handle: Callable[[Exchange], Awaitable[None]]
+    ) -> None:
         self._upstream, self._link, self._session, self._handle = upstream, link, link.session, handle
-        self._held: list[Request] = []
+        self._held: list[Round] = []
         self._held_bytes = 0
         self._awaits_sync = False
 
@@ -26,7 +28,7 @@ class Conversation:
             if not (self._awaits_sync or (is_in_a_copy and message.kind in "SH")):  # as the server does
                 await self._take(self._session.read(message))
 
-    async def _take(self, request: Request) -> None:
+    async def _take(self, request: Round) -> None:
         kind, session = request.message.kind, self._session
         statement = request.executions[0].statement if kind == "E" else None
         commits = statement is not None and statement.does is Does.COMMIT
@@ -43,11 +45,11 @@ class Conversation:
         elif not (kind in "PBDEC" or ends_a_copy) or self._held_bytes > CHUNK_BYTES:
             await self._link.send(self._release())
 
-    def _release(self) -> list[Request]:
+    def _release(self) -> list[Round]:
         held, self._held, self._held_bytes = self._held, [], 0
         return held
 
-    async def _pass_or_hold(self, held: list[Request]) -> None:
+    async def _pass_or_hold(self, held: list[Round]) -> None:
         link = self._link
         await link.settle()
         if link.is_dead or not (work := self._foreseen(held)).verbs:
@@ -61,7 +63,7 @@ class Conversation:
             commit.drop()
             raise EOFError
 
-    def _foreseen(self, held: list[Request]) -> Work:
+    def _foreseen(self, held: list[Round]) -> Work:
         """What these messages would commit. The statement of a COPY that they end is still pending."""
         session = self._session
         executions = [each for request in (*session.pending, *held) for each in request.executions]

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from irrevon_bench.drivers.wires.base import SILENCE, Answer, Asked, Exchange
-from irrevon_bench.drivers.wires.postgres.framing import IDLE, Message, Problem, own_statement
-from irrevon_bench.drivers.wires.postgres.link import CHUNK_BYTES, Link
-from irrevon_bench.drivers.wires.postgres.session import Request
+from irrevon_bench.drivers.wires.postgres.framing import IDLE, Frame, Problem, own_statement
+from irrevon_bench.drivers.wires.postgres.link import CHUNK_BYTES, PostgresLink
+from irrevon_bench.drivers.wires.postgres.session import Round
 from irrevon_bench.drivers.wires.postgres.transaction import Work
 from irrevon_bench.drivers.wires.streams import HUNG_UP, Stream
 from irrevon_bench.model.calls import Acceptance
@@ -23,13 +23,13 @@ _PROBLEMS = {
 
 
 class Commit(Exchange):
-    def __init__(self, upstream: str, link: Link, held: Sequence[Request], work: Work) -> None:
+    def __init__(self, upstream: str, link: PostgresLink, held: Sequence[Round], work: Work) -> None:
         """`held` are the messages that would commit `work`."""
         self.port = link.caller.peer_port
         self.is_answered = False  # so the connection can go on
         self.owes_a_sync = False  # the client got an error, and what it sends before its next Sync is void
         self._link, self._held, self._was_forwarded = link, held, False
-        self._refusal: list[Message] | None = None
+        self._refusal: list[Frame] | None = None
         self._asked = Asked(
             upstream,
             ", ".join(work.verbs),
@@ -104,9 +104,9 @@ class Commit(Exchange):
         """Roll the transaction back, and make this error the reply."""
         link, kinds = self._link, [each.message.kind for each in self._held]
         if link.session.is_copying or link.session.is_skipping:
-            ending = [Message.of("f", b"cancelled\0")]
+            ending = [Frame.of("f", b"cancelled\0")]
             is_extended = not link.session.pending or link.session.pending[0].message.kind == "E"
-            await link.send([Request(each) for each in ending + [Message.of("S")] * is_extended])
+            await link.send([Round(each) for each in ending + [Frame.of("S")] * is_extended])
             await link.settle()
         own = own_statement("ROLLBACK")
         own += own_statement("SET default_transaction_read_only = on") if link.is_read_only else []

@@ -11,12 +11,12 @@ MAX_VALUES, MAX_VALUE_BYTES = 100, 4096  # that are kept of one statement
 _TEXT = re.compile(r"[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ufffd]+")
 
 
-class Message(NamedTuple):
+class Frame(NamedTuple):
     kind: str  # one letter, whose meaning depends on who sent it
     raw: bytes
 
     @classmethod
-    def of(cls, kind: str, body: bytes = b"") -> "Message":
+    def of(cls, kind: str, body: bytes = b"") -> "Frame":
         return cls(kind, kind.encode() + (len(body) + 4).to_bytes(4) + body)
 
     def strings(self, count: int, start: int = 0) -> list[str]:
@@ -27,7 +27,7 @@ class Message(NamedTuple):
         return [each.decode(errors="replace") for each in found[:count]]
 
 
-SYNC, FLUSH, IDLE = Message.of("S"), Message.of("H"), Message.of("Z", b"I")
+SYNC, FLUSH, IDLE = Frame.of("S"), Frame.of("H"), Frame.of("Z", b"I")
 
 
 class Framer:
@@ -36,7 +36,7 @@ class Framer:
     def __init__(self, sender: str) -> None:
         self._sender, self._buffer = sender, bytearray()
 
-    def feed(self, data: bytes) -> list[Message]:
+    def feed(self, data: bytes) -> list[Frame]:
         """The messages that these bytes complete."""
         buffer, start, found = self._buffer, 0, []
         buffer += data
@@ -51,7 +51,7 @@ class Framer:
                 )
             if (end := start + 1 + length) > len(buffer):
                 break
-            found.append(Message(chr(kind), bytes(buffer[start:end])))
+            found.append(Frame(chr(kind), bytes(buffer[start:end])))
             start = end
         del buffer[:start]
         return found
@@ -65,7 +65,7 @@ class Problem(NamedTuple):
     text: str  # may quote a value, so it is never shown
 
     @classmethod
-    def read(cls, message: Message) -> "Problem":
+    def read(cls, message: Frame) -> "Problem":
         parts = {each[:1]: each[1:] for each in message.raw[5:].decode(errors="replace").split("\0")}
         return cls(parts.get("V") or parts.get("S", ""), parts.get("C", ""), parts.get("M", ""))
 
@@ -78,11 +78,11 @@ class Problem(NamedTuple):
         return f"{self.severity} {self.code}"
 
     @property
-    def message(self) -> Message:
-        return Message.of("E", f"S{self.severity}\0V{self.severity}\0C{self.code}\0M{self.text}\0\0".encode())
+    def message(self) -> Frame:
+        return Frame.of("E", f"S{self.severity}\0V{self.severity}\0C{self.code}\0M{self.text}\0\0".encode())
 
 
-def parameters(bind: Message) -> list[str]:
+def parameters(bind: Frame) -> list[str]:
     """The first values of a Bind. One that is null, or binary and no text, is empty."""
     raw = bind.raw
     try:
@@ -97,7 +97,7 @@ def parameters(bind: Message) -> list[str]:
         raise _malformed() from None
 
 
-def columns(row: Message) -> list[str]:
+def columns(row: Frame) -> list[str]:
     """The first values of a DataRow. A binary one is most often an id, so it is written as a number."""
     return [
         _printable(value) or (str(int.from_bytes(value)) if len(value) in (2, 4, 8) else value.hex())
@@ -105,20 +105,20 @@ def columns(row: Message) -> list[str]:
     ]
 
 
-def copied(data: Message) -> list[str]:
+def copied(data: Frame) -> list[str]:
     """The first runs of text in a CopyData, whatever its format."""
     runs = re.findall(r"[^\x00-\x1f\ufffd]+", data.raw[5 : 5 + MAX_VALUE_BYTES].decode(errors="replace"))
     return runs[:MAX_VALUES]
 
 
-def own_statement(sql: str) -> list[Message]:
+def own_statement(sql: str) -> list[Frame]:
     """Messages that run a statement. Unlike a Query, they spare the client's unnamed statement."""
     name = b"irrevon\0"
     return [
-        Message.of("P", name + sql.encode() + bytes(3)),
-        Message.of("B", b"\0" + name + bytes(6)),
-        Message.of("E", bytes(5)),
-        Message.of("C", b"S" + name),
+        Frame.of("P", name + sql.encode() + bytes(3)),
+        Frame.of("B", b"\0" + name + bytes(6)),
+        Frame.of("E", bytes(5)),
+        Frame.of("C", b"S" + name),
         SYNC,
     ]
 

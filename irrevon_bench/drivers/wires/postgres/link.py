@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from irrevon_bench.drivers.wires.postgres.framing import FLUSH, Framer, Message
-from irrevon_bench.drivers.wires.postgres.session import Request, Session
+from irrevon_bench.drivers.wires.postgres.framing import FLUSH, Frame, Framer
+from irrevon_bench.drivers.wires.postgres.session import PostgresSession, Round
 from irrevon_bench.drivers.wires.streams import HUNG_UP, MAX_MESSAGE_BYTES, Stream
 from irrevon_bench.support.errors import InputError
 
@@ -15,18 +15,18 @@ CHUNK_BYTES = 2**18
 _WANTS_TLS = re.compile(r"no encryption|\b(SSL|TLS|sslmode)\b")
 
 
-class Link:
+class PostgresLink:
     def __init__(self, caller: Stream, server: Stream) -> None:
-        self.caller, self._server, self.session = caller, server, Session()
+        self.caller, self._server, self.session = caller, server, PostgresSession()
         self.is_dead = False  # the server's side
         self.is_read_only = False
         self.may_spill = False  # no fault will strike the reply that is kept, so a long one need not wait
-        self._kept: list[Message] | None = None
+        self._kept: list[Frame] | None = None
         self._kept_bytes = 0
-        self._inbox, self._framer = deque[Message](), Framer("the program")
+        self._inbox, self._framer = deque[Frame](), Framer("the program")
         self._progress = asyncio.Event()
 
-    async def next_message(self) -> Message | None:
+    async def next_message(self) -> Frame | None:
         """The client's next message, or None once it has gone or was dropped."""
         while not self._inbox:
             if not (data := await self.caller.reader.read(CHUNK_BYTES)):
@@ -43,11 +43,11 @@ class Link:
                 if (waiting_bytes := waiting_bytes + len(data)) > MAX_MESSAGE_BYTES:
                     await asyncio.shield(self.caller.writer.wait_closed())
 
-    def tell(self, messages: Iterable[Message]) -> None:
+    def tell(self, messages: Iterable[Frame]) -> None:
         if not self.caller.writer.is_closing():
             self.caller.writer.write(b"".join([each.raw for each in messages]))
 
-    async def send(self, requests: Sequence[Request]) -> None:
+    async def send(self, requests: Sequence[Round]) -> None:
         for each in requests:
             self.session.sent(each)
         if not self._server.writer.is_closing():
@@ -59,7 +59,7 @@ class Link:
         """Wait until the server has answered all that it was sent, or waits for data, or has gone."""
         session = self.session
         if session.pending and session.pending[-1].message.kind == "E" and not session.is_copying:
-            await self.send([Request(FLUSH)])
+            await self.send([Round(FLUSH)])
         while session.pending and not (session.is_copying or self.is_dead):
             self._progress.clear()
             await self._progress.wait()
@@ -68,7 +68,7 @@ class Link:
         """Keep the server's messages from the client, until they are taken."""
         self._kept, self._kept_bytes, self.may_spill = [], 0, False
 
-    def take(self) -> list[Message]:
+    def take(self) -> list[Frame]:
         kept, self._kept = self._kept or [], None
         return kept
 
@@ -85,7 +85,7 @@ class Link:
             if self._kept is None:
                 self.caller.writer.close()
 
-    async def _pass_on(self, messages: list[Message], size_bytes: int) -> None:
+    async def _pass_on(self, messages: list[Frame], size_bytes: int) -> None:
         session = self.session
         if self._kept and self.may_spill and self._kept_bytes > CHUNK_BYTES:
             self.tell(self._kept)

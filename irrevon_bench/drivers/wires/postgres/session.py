@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from irrevon_bench.drivers.wires.postgres import framing, sql
-from irrevon_bench.drivers.wires.postgres.framing import Message, Problem
+from irrevon_bench.drivers.wires.postgres.framing import Frame, Problem
 from irrevon_bench.drivers.wires.postgres.sql import Does, Statement
 from irrevon_bench.drivers.wires.postgres.transaction import MAX_RETURNED, Execution, Transaction
 
@@ -12,18 +12,18 @@ _MAX_PORTALS = 1000  # most end with their transaction, and no message says so
 
 
 @dataclass(slots=True)
-class Request:
+class Round:
     """A client's message, and the statements of it that the server has yet to finish."""
 
-    message: Message
+    message: Frame
     executions: deque[Execution] = field(default_factory=deque)
 
 
-class Session:
+class PostgresSession:
     def __init__(self) -> None:
         self.transaction = Transaction()
         # Each Execute, Query, Sync and FunctionCall that is unanswered. The startup ends as a Sync does.
-        self.pending = deque([Request(framing.SYNC)])
+        self.pending = deque([Round(framing.SYNC)])
         self.has_started = False
         self.is_skipping = False  # after an error in an extended query, the server ignores all until a Sync
         self.is_copying = False  # the server waits for the client's data
@@ -32,14 +32,14 @@ class Session:
         self._statements: dict[str, Statement] = {}
         self._portals: dict[str, tuple[Statement, list[str]]] = {}
 
-    def read(self, message: Message) -> Request:
+    def read(self, message: Frame) -> Round:
         """Take in a message of the client's."""
         match message.kind:
             case "Q":
-                return Request(message, deque(map(self._execution, sql.statements(message.strings(1)[0]))))
+                return Round(message, deque(map(self._execution, sql.statements(message.strings(1)[0]))))
             case "E":
                 statement, values = self._portals.get(message.strings(1)[0], (sql.NOTHING, []))
-                return Request(message, deque([self._execution(statement, *values)]))
+                return Round(message, deque([self._execution(statement, *values)]))
             case "P":
                 name, text = message.strings(2)
                 self._statements[name] = next(iter(sql.statements(text)), sql.NOTHING)
@@ -55,16 +55,16 @@ class Session:
             case "d" if self.is_copying and (running := self._running):
                 if (room := framing.MAX_VALUES - len(running.parameters)) > 0:
                     running.parameters += framing.copied(message)[:room]
-        return Request(message)
+        return Round(message)
 
-    def sent(self, request: Request) -> None:
+    def sent(self, request: Round) -> None:
         kind = request.message.kind
         self.is_skipping &= kind != "S"
         self.is_copying &= kind not in "cf"
         if kind in "EQSF" and not self.is_skipping:
             self.pending.append(request)
 
-    def heard(self, message: Message) -> None:
+    def heard(self, message: Frame) -> None:
         """Take in a message of the server's."""
         kind = message.kind
         if kind == "D" and (running := self._running):

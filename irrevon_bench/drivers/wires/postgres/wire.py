@@ -8,8 +8,8 @@ from urllib.parse import parse_qsl, urlsplit
 from irrevon_bench.drivers.wires.base import Front
 from irrevon_bench.drivers.wires.postgres.conversation import Conversation
 from irrevon_bench.drivers.wires.postgres.exchange import Unreachable
-from irrevon_bench.drivers.wires.postgres.link import Link
-from irrevon_bench.drivers.wires.streams import HUNG_UP, Stream, StreamWire, Upstream
+from irrevon_bench.drivers.wires.postgres.link import PostgresLink
+from irrevon_bench.drivers.wires.streams import HUNG_UP, Remote, Stream, StreamWire
 from irrevon_bench.support.errors import InputError
 
 _USUAL_PORT, _LONGEST_STARTUP_BYTES = 5432, 10_000
@@ -35,7 +35,7 @@ class PostgresWire(StreamWire):
                 raise InputError(f"?{option}= would lead the program past the proxy; take it out of the URL")
         return front
 
-    async def converse(self, upstream: Upstream, caller: Stream) -> None:
+    async def converse(self, upstream: Remote, caller: Stream) -> None:
         startup = await self._startup(upstream.name, caller)
         try:
             server = await upstream.connect()
@@ -43,7 +43,7 @@ class PostgresWire(StreamWire):
             await self.handle(Unreachable(upstream.name, caller))
             return
         server.writer.write(startup)
-        link = Link(caller, server)
+        link = PostgresLink(caller, server)
         pump = asyncio.create_task(self._pump(link))
         try:
             if int.from_bytes(startup[4:8]) == _CANCEL:
@@ -54,7 +54,7 @@ class PostgresWire(StreamWire):
             server.writer.close()  # the server rolls back what is still open
             pump.cancel()
 
-    async def _pump(self, link: Link) -> None:
+    async def _pump(self, link: PostgresLink) -> None:
         try:
             await link.pump()
         except Exception as error:
