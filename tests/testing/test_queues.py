@@ -37,7 +37,7 @@ def test_bookkeeping_keeps_its_place_though_a_heartbeat_does_not(queue, tmp_path
     found = probe("pay=plain", ["sh", "-c", script], *queue, *flags, "--faults", "reply-lost")
     assert [step["method"] for step in found["steps"]] == ["RPUSH", "SET", "INCR", "POST", "DEL"]
     assert {case["step"] for case in found["cases"]} == {1, 3, 4, 5}, told(found)
-    assert "Not tried, since the request did not come again: reply-lost on step 2." in found["notes"]
+    assert "Step 2 did not always come again, so it missed some faults." in found["notes"]
 
 
 def test_a_job_that_lands_after_the_drain_is_drained_too(queue):
