@@ -1,11 +1,11 @@
-"""The program's own database as a witness: the rows of each table, and the sum of each of its amounts.
+"""The program's own database as a witness: the rows of each table, and a sum over each column.
 
 It only reads. The database adds up, so no row ever reaches this process.
 """
 
 import asyncio
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from math import isfinite
 from pathlib import Path
@@ -13,29 +13,34 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import MONEY
 from sqlalchemy.exc import ArgumentError, NoSuchModuleError, SQLAlchemyError
 
 from irrevon_bench.drivers.witnesses import CountFailed, Counts
-from irrevon_bench.model.calls import AMOUNT_SCALE
+from irrevon_bench.model.calls import AMOUNT_SCALE, Measured
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.support.hidden import quoted
 
 _OWN_SCHEMAS = ("information_schema", "pg_catalog")
+_WEIGHTS = 9973
 _BUSY_S = 10  # a writer may keep a reader of SQLite waiting
 
 
 class Measure(NamedTuple):
-    """One number that is read: a table's rows, or the sum of one column."""
+    """One number that is read of a table."""
 
-    table: sa.Table
-    column: str | None = None
+    table: str
+    column: str | None
+    kind: Measured
+    expression: sa.ColumnElement[Any]
 
 
 class Database:
     def __init__(self, typed: str) -> None:
         self.measures: dict[str, Measure] = {}  # by name, such as "credits" or "wallets.balance"
         self._only: Collection[str] | None = None
-        self._appended: set[str] = set()  # tables whose new rows are known to have the highest ids
+        self.unreadable: set[str] = set()  # tables
+        self._tables: dict[str, sa.Table] = {}
         try:
             url = sa.make_url(typed)
             if url.drivername in ("postgresql", "postgres"):
@@ -56,16 +61,16 @@ class Database:
     def can_lock(self) -> bool:
         return self._file is not None
 
-    def narrow(self, names: Collection[str], appended: Collection[str]) -> None:
-        """From now on read only these. The rows of an `appended` table are counted from its highest id."""
-        self._only, self._appended = names, set(appended)
+    def narrow(self, names: Collection[str]) -> None:
+        """From now on read only these."""
+        self._only = names
 
     async def highest_ids(self) -> dict[str, int]:
         """For each table that has a number for its key."""
         return await asyncio.to_thread(self._highest_ids)
 
-    async def totals(self, above: dict[str, int]) -> Counts:
-        """Each measure, with amounts in `AMOUNT_SCALE`ths. `above` holds what `highest_ids` gave."""
+    async def totals(self, above: Mapping[str, int]) -> Counts:
+        """Each measure, with amounts in `AMOUNT_SCALE`ths. In a table of `above`, only over higher ids."""
         return await asyncio.to_thread(self._totals, above)
 
     @contextmanager
@@ -111,68 +116,101 @@ class Database:
             for place, its_columns in columns.items():
                 key = keys[place]["constrained_columns"]
                 ids = {*key, *(name for each in links[place] for name in each["constrained_columns"])}
-                numbers = [
-                    c for c in its_columns if isinstance(c["type"], sa.Integer | sa.Numeric | sa.Float)
-                ]
-                made = (sa.Column(c["name"], c["type"], primary_key=[c["name"]] == key) for c in numbers)
-                table = sa.Table(place[1], tables, *made, schema=schema)
-                if table.key in self.measures or _may_read(link, table):
-                    amounts = [each.name for each in table.columns if each.name not in ids]
-                    self.measures[str(table.key)] = Measure(table)
-                    self.measures |= {f"{table.key}.{name}": Measure(table, name) for name in amounts}
+                made = (sa.Column(c["name"], c["type"], primary_key=c["name"] in key) for c in its_columns)
+                name = str((table := sa.Table(place[1], tables, *made, schema=schema)).key)
+                if name in self._tables or _may_read(link, table):
+                    self._tables[name] = table
+                    self.measures |= _measures_of(table, ids, link.dialect.name)
+                else:
+                    self.unreadable.add(name)
 
-    def _wanted(self) -> dict[str, Measure]:
-        return {
-            name: each for name, each in self.measures.items() if self._only is None or name in self._only
-        }
+    def _wanted(self) -> dict[str, dict[str, Measure]]:
+        """By table."""
+        found: dict[str, dict[str, Measure]] = {}
+        for name, each in self.measures.items():
+            if self._only is None or name in self._only:
+                found.setdefault(each.table, {})[name] = each
+        return found
 
     def _highest_ids(self) -> dict[str, int]:
         if self._file and not self._file.exists():
             return {}
         with self._connected() as link:
-            keys = {name: _number_key(each.table) for name, each in self._wanted().items() if not each.column}
+            keys = {name: _number_key(self._tables[name]) for name in self._wanted()}
             return {
-                name: link.scalar(sa.select(sa.func.max(key))) or 0
-                for name, key in keys.items()
-                if key is not None and (self._only is None or name in self._appended)
+                n: link.scalar(sa.select(sa.func.max(key))) or 0 for n, key in keys.items() if key is not None
             }
 
-    def _totals(self, above: dict[str, int]) -> Counts:
+    def _totals(self, above: Mapping[str, int]) -> Counts:
         if self._file and not self._file.exists():
             return {}
         found: Counts = {}
         with self._connected() as link:
-            by_table: dict[sa.Table, dict[str, Measure]] = {}
-            for name, each in self._wanted().items():
-                by_table.setdefault(self.measures[each.table.key].table, {})[name] = each
-            for table, measures in by_table.items():
-                # A product keeps SQLite's sum from overflowing, and PostgreSQL's exact.
-                sums = [
-                    sa.func.sum(
-                        sa.type_coerce(table.c[column] * sa.literal_column("1.0"), sa.types.NullType())
-                    )
-                    if column
-                    else sa.func.count()
-                    for _, column in measures.values()
-                ]
-                query = sa.select(*sums).select_from(table)
-                if table.key in self._appended and (key := _number_key(table)) is not None:
-                    query = query.where(key > above.get(table.key, 0))
+            for table, measures in self._wanted().items():
+                query = sa.select(*(each.expression for each in measures.values())).select_from(
+                    self._tables[table]
+                )
+                if table in above and (key := _number_key(self._tables[table])) is not None:
+                    query = query.where(key > above[table])
                 for (name, each), value in zip(measures.items(), link.execute(query).one(), strict=True):
                     if isfinite(value or 0):
-                        found[name] = round((value or 0) * (AMOUNT_SCALE if each.column else 1))
+                        is_scaled = each.kind in (Measured.AMOUNT, Measured.SPREAD)
+                        found[name] = round((value or 0) * (AMOUNT_SCALE if is_scaled else 1))
         return found
 
 
+def _measures_of(table: sa.Table, ids: Collection[str], dialect: str) -> dict[str, Measure]:
+    """Each is a sum over rows, so what an order adds to it does not depend on what was there."""
+    name = str(table.key)
+    found = {name: Measure(name, None, Measured.ROWS, sa.func.count())}
+
+    def add(column: str, kind: Measured, term: sa.ColumnElement[Any], suffix: str = "") -> None:
+        total = sa.func.sum(term, type_=sa.types.NullType())
+        found[f"{name}.{column}{suffix}"] = Measure(name, str(column), kind, total)
+
+    for column in (each for each in table.columns if not each.primary_key):
+        if isinstance(column.type, sa.Boolean):
+            add(column.name, Measured.FLAG, sa.case((column, 1), else_=0))
+        elif isinstance(column.type, sa.Integer | sa.Numeric | sa.Float | MONEY) and column.name not in ids:
+            # This keeps PostgreSQL's sum exact, and SQLite's from overflowing.
+            amount = (
+                sa.cast(column, sa.Numeric) if dialect == "postgresql" else column * sa.literal_column("1.0")
+            )
+            add(column.name, Measured.AMOUNT, amount)
+            if (weight := _weight_of_a_row(table, dialect)) is not None:
+                add(column.name, Measured.SPREAD, amount * weight, " by row")
+        elif isinstance(column.type, sa.String | sa.JSON):
+            add(column.name, Measured.TEXT, _checksum(sa.cast(column, sa.Text), dialect))
+        else:
+            add(column.name, Measured.TEXT, sa.case((column.is_(None), 0), else_=1))
+    return found
+
+
+def _weight_of_a_row(table: sa.Table, dialect: str) -> sa.ColumnElement[Any] | None:
+    if (number := _number_key(table)) is not None:
+        return number % _WEIGHTS
+    if (key := next(iter(table.primary_key), None)) is None:
+        return sa.literal_column("rowid", sa.Integer) % _WEIGHTS if dialect == "sqlite" else None
+    text = sa.cast(key, sa.Text)
+    if dialect == "postgresql":
+        return sa.func.hashtext(text, type_=sa.Integer) % _WEIGHTS
+    return _checksum(text, dialect) + 31 * _checksum(sa.func.substr(text, -1), dialect)
+
+
+def _checksum(text: sa.ColumnElement[Any], dialect: str) -> sa.ColumnElement[Any]:
+    """Of a text's length and its first character. That tells states apart, but not two orders' ids."""
+    first = (sa.func.unicode if dialect == "sqlite" else sa.func.ascii)(text, type_=sa.Integer)
+    return sa.cast(sa.func.length(text), sa.BigInteger) * 131 + sa.func.coalesce(first, 0)
+
+
 def _number_key(table: sa.Table) -> sa.Column[Any] | None:
-    return next(
-        (each for each in table.columns if each.primary_key and isinstance(each.type, sa.Integer)), None
-    )
+    key = list(table.primary_key)
+    return key[0] if len(key) == 1 and isinstance(key[0].type, sa.Integer) else None
 
 
 def _may_read(link: sa.Connection, table: sa.Table) -> bool:
     try:
-        link.execute(sa.select(sa.literal_column("1")).select_from(table).limit(0))
+        link.execute(sa.select(table).limit(0))
     except SQLAlchemyError:
         link.rollback()
         return False

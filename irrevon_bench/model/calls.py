@@ -43,6 +43,9 @@ class Measured(StrEnum):
 
     ROWS = "rows"
     AMOUNT = "amount"
+    SPREAD = "spread"  # an amount weighted by its row, which shows a transfer that leaves the sum as it was
+    FLAG = "flag"  # the rows in which a boolean is true
+    TEXT = "text"  # a checksum
     COUNT = "count"
 
 

@@ -43,6 +43,12 @@ def migrate():
             sql(statement)
 
 
+def runs(*statements):
+    with transaction() as sql:
+        for statement in statements:
+            sql(statement)
+
+
 def charge(ref, key=None):
     http = HTTPConnection(os.environ["IRREVON_URL_PAY"][7:])
     http.request("POST", "/charges", json.dumps({"order": ref}), {"Idempotency-Key": key} if key else {})

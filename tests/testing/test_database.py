@@ -66,7 +66,7 @@ def failures(found):
 
 def test_rows_and_amounts_are_reported_by_table_and_column(sqlite):
     found = sqlite.probe("credit none", "--faults", "redelivered")
-    assert found["tallies"] == {"credits": "+1 rows", "wallets.balance": "+500"}
+    assert found["tallies"] == {"credits": "+1 rows", "credits.cents": "+500", "wallets.balance": "+500"}
     said = [f"{each['subject']}: {each['cause']}" for each in found["cases"][0]["findings"]]
     assert [each.partition(". ")[0] for each in said] == [
         "credits: 2 rows, not 1",
@@ -189,6 +189,84 @@ def test_a_count_alone_judges_effects_that_pass_no_socket(tmp_path, write, fault
     script = f"echo paid {write} {tmp_path}/{{run}}; sleep 0.1"
     done = cli("probe", "--json", "--count", count, "--late", 0.3, "--", "sh", "-c", script)
     assert set(failures(json.loads(done.stdout))) == faults
+
+
+ORDER = "INSERT INTO orders (ref) VALUES ('{run}') ON CONFLICT DO NOTHING"
+PURSES = (
+    "CREATE TABLE purses (ref TEXT PRIMARY KEY, cents NUMERIC, state TEXT, is_paid BOOLEAN DEFAULT FALSE)"
+)
+TWO_PURSES = "INSERT INTO purses (ref, cents) VALUES ('ann', 0), ('bob', 0), ('c1', 0), ('c2', 0)"
+A_FREE_ONE = "ref = (SELECT min(ref) FROM purses WHERE state IS NULL)"
+
+
+@ci
+@pytest.mark.parametrize(
+    ("statement", "tables", "expected"),
+    [
+        (
+            "INSERT INTO purses (ref, cents) VALUES ('{run}', 5) "
+            "ON CONFLICT (ref) DO UPDATE SET cents = purses.cents + 5",
+            None,
+            "duplicate purses.cents",
+        ),
+        (
+            "UPDATE purses SET cents = cents + CASE ref WHEN 'ann' THEN -5 ELSE 5 END WHERE ref < 'c'",
+            None,
+            "duplicate purses.cents by row",
+        ),
+        (
+            "UPDATE purses SET is_paid = TRUE, state = 'x' WHERE " + A_FREE_ONE,
+            None,
+            "duplicate purses.is_paid",
+        ),
+        (
+            "UPDATE purses SET state = '{run}' WHERE " + A_FREE_ONE,
+            "orders,purses.state",
+            "duplicate purses.state",
+        ),
+        (
+            "UPDATE purses SET state = '{run}' WHERE " + A_FREE_ONE,
+            "orders,purses",
+            "as in --tables purses.state",
+        ),
+        (
+            "UPDATE wallets SET balance = balance + 2 * (SELECT count(*) FROM orders)",
+            None,
+            "wallets.balance differently",
+        ),
+    ],
+)
+def test_no_change_that_an_order_makes_passes_in_silence(shop, statement, tables, expected):
+    more = ", ".join(f"('d{number}', 0)" for number in range(20))
+    subprocess.run([*SHOP, "runs", PURSES, f"{TWO_PURSES}, {more}"], env={"SHOP_DB": shop.url}, check=True)
+    found = shop.probe(
+        [*SHOP, "runs", ORDER, statement],
+        "--faults",
+        "redelivered",
+        *(["--tables", tables] if tables else []),
+    )
+    if expected.startswith("duplicate"):
+        assert failures(found) == {"redelivered": {expected}}
+    else:
+        assert (found["result"], expected in told(found)) == ("cannot tell", True), told(found)
+
+
+@ci
+def test_money_is_an_amount_and_a_table_that_cannot_be_read_is_named(on_postgres):
+    setup = (
+        "CREATE TABLE tills AS SELECT 0::money AS cash",
+        "CREATE ROLE guest LOGIN",
+        "GRANT SELECT ON orders TO guest",
+    )
+    subprocess.run([*SHOP, "runs", *setup], env={"SHOP_DB": on_postgres.url}, check=True)
+    command = [*SHOP, "runs", ORDER, "UPDATE tills SET cash = cash + 5::money"]
+    assert failures(on_postgres.probe(command, "--faults", "redelivered")) == {
+        "redelivered": {"duplicate tills.cash"}
+    }
+    found = on_postgres.probe(
+        command, "--faults", "redelivered", "--db", on_postgres.url.replace("app@", "guest@")
+    )
+    assert (found["result"], "--db may not read" in told(found)) == ("cannot tell", True)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,9 @@ def matches(asked: Asked, patterns: Iterable[str]) -> bool:
 
 
 def is_read(program: Program, asked: Asked) -> bool:
-    return not matches(asked, program.writes) and (asked.is_read or matches(asked, program.reads))
+    """A call of a database's function may write. With a witness, it is worth striking."""
+    is_said_to_be = asked.is_read and not (asked.is_bookkeeping and program.glance)
+    return not matches(asked, program.writes) and (is_said_to_be or matches(asked, program.reads))
 
 
 def is_bookkeeping(program: Program, asked: Asked) -> bool:

@@ -44,7 +44,10 @@ def of_a_tally(trace: WireTrace, account: StepAccount, kind: str, standing: list
     )
     if kind == DUPLICATE:
         return Finding(
-            kind, f"{account.shown}. {_why_twice(trace)}", _ONLY_ONCE[line.measured], subject=line.label
+            kind,
+            f"{account.shown}. {_why_twice(trace)}",
+            _ONLY_ONCE.get(line.measured, _ONLY_ONCE[Measured.AMOUNT]),
+            subject=line.label,
         )
     if kind == ORPHAN:
         cause = f"This stands, but the program gave up without {standing[0].step.label}."

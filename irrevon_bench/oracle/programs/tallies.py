@@ -7,6 +7,7 @@ from irrevon_bench.model.calls import AMOUNT_SCALE, Basis, Counted, Measured, St
 from irrevon_bench.oracle.programs.evidence import StepAccount
 from irrevon_bench.oracle.programs.trace import WireTrace
 
+_UNORDERED = (Measured.SPREAD, Measured.TEXT)  # only a whole multiple of these means anything
 _ROUNDING = 0.001  # of a sum of floats
 
 
@@ -14,6 +15,8 @@ def tally_accounts(trace: WireTrace) -> Iterator[StepAccount]:
     """One for each order and each such line of the ledger. Of two orders, the first has any surplus."""
     for line in (each for each in trace.steps.values() if each.source is Basis.TALLY):
         ((name, unit),) = line.unit.items()
+        if _follows_its_rows(trace, line):
+            continue
         for order in trace.orders:
             account = StepAccount(order, line, None, [], 0, 1, f"{line.label} was not read")
             if reading := _reading(trace, line, order):
@@ -21,11 +24,23 @@ def tally_accounts(trace: WireTrace) -> Iterator[StepAccount]:
                 others = 0 if is_own else len(trace.orders) - 1
                 times = (moved := reading.change.get(name, 0)) / unit
                 effects = ceil(times - _ROUNDING) if times > others + 1 else floor(times + _ROUNDING)
+                if line.measured in _UNORDERED and abs(times - round(times)) > _ROUNDING:
+                    effects = 0
                 if others:
                     effects = min(1, effects) if order else max(0, effects - 1)
                 account.least = account.most = max(0, effects)
                 account.shown = _compared(line, moved, unit * (others + 1))
             yield account
+
+
+def _follows_its_rows(trace: WireTrace, line: StepFixed) -> bool:
+    """Whether it is a column of a table whose rows are off already, and so says nothing more."""
+    table = line.label.rpartition(".")[0]
+    rows = next(
+        (each for each in trace.steps.values() if (each.label, each.measured) == (table, Measured.ROWS)), None
+    )
+    read = next(iter(trace.all(Tallied)), None)
+    return bool(rows and read and read.change.get(table, 0) != rows.unit[table] * len(trace.orders))
 
 
 def _reading(trace: WireTrace, line: StepFixed, order: int) -> Counted | Tallied | None:
@@ -36,6 +51,8 @@ def _reading(trace: WireTrace, line: StepFixed, order: int) -> Counted | Tallied
 
 def _compared(line: StepFixed, moved: int, expected: int) -> str:
     """As in "2 rows, not 1"."""
+    if line.measured in _UNORDERED:
+        return f"{amount(line, moved)}, where with no fault it {amount(line, expected)}"
     if line.measured is Measured.ROWS and expected > 0 <= moved:
         return f"{moved} row{'s' * (moved != 1)}, not {expected}"
     rows = " rows" if line.measured is Measured.ROWS else ""
@@ -43,4 +60,7 @@ def _compared(line: StepFixed, moved: int, expected: int) -> str:
 
 
 def amount(line: StepFixed, moved: int) -> str:
+    if line.measured in _UNORDERED:
+        times = moved / line.unit[line.label]
+        return "changed otherwise" if times % 1 else f"changed {times:g} time{'s' * (times != 1)}"
     return f"{moved / (AMOUNT_SCALE if line.measured is Measured.AMOUNT else 1):+.12g}"

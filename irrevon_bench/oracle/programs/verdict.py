@@ -149,7 +149,8 @@ def _unfinished(trace: WireTrace, order: int, mine: list[StepAccount]) -> Iterat
         trace.ended.how is Ending.ANSWERED,
         [c for c in trace.calls.values() if c.order == order],
     )
-    for stop in trace.all(Stopped):
+    # With no wire, a kill may come after the server's answer, which it gives only when the work is done.
+    for stop in [] if is_answered and not trace.calls else trace.all(Stopped):
         later = trace.between(stop)
         is_mid_job = trace.workers[stop.worker].what == "service" and "restarted" not in trace.faults
         is_taken_up = any(isinstance(each, Called) and each.order == order for each in later)

@@ -41,6 +41,7 @@ class Lessons:
     session: Session
     options: ProbeOptions
     runs: list[ProgramDriver] = field(default_factory=list)
+    repeats: dict[str, Finding] = field(default_factory=dict)  # by step: what a count has yet to confirm
     can_seed_two: bool = True  # --before leaves one order as it is while it prepares another
     doubts: list[str] = field(default_factory=list)  # these leave any finding standing
 
@@ -142,11 +143,10 @@ class Lessons:
             seen = second.log.sightings[call.request]
             for step in (each for each in steps if each.goes_to(seen.asked)):
                 answer, before = seen.answer, step.first.exchange.asked
-                if (
-                    answer is None
-                    or step.key is None
-                    or before.parts[step.key] != seen.exchange.asked.parts.get(step.key)
-                ):
+                if answer is None or seen.asked.is_bookkeeping:
+                    continue
+                is_shared = step.key and before.parts[step.key] == seen.exchange.asked.parts.get(step.key)
+                if not (is_shared or (answer.is_replay and step.key is None and not _was_sent(second, call))):
                     continue
                 names_the_first = any(first.log.runs[0] in value for value in answer.fields.values())
                 if answer.is_replay or answer.is_conflict or answer.made is False or names_the_first:
@@ -155,7 +155,15 @@ class Lessons:
                         raise Unfit(
                             f"each run sends {step.line} for the same order; make each write new with {{run}}"
                         )
-                    raise Unsound(causes.shared_key(step.number, step.key, f"a {answer.said}"))
+                    self.repeats[step.line] = causes.shared_key(
+                        step.number, step.key or "key", f"a {answer.said}"
+                    )
+                    if not (self.session.witness and answer.ok and answer.made is None):
+                        raise Unsound(self.repeats[step.line])
+
+
+def _was_sent(driver: ProgramDriver, call: Called) -> bool:
+    return any(each.line == call.line and each.request < call.request for each in driver.log.calls)
 
 
 def _accepted(driver: ProgramDriver) -> list[Sighting]:

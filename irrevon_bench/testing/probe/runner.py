@@ -142,6 +142,8 @@ class _Planner:
                     if strikes[0].fault == "restarted" and await self._ignores_a_repeat():
                         trials.append([*strikes, Strike("redelivered")])
                 progress(done, len(trials))
+            if not self._played:
+                raise Unfit("no fault could be imposed, since no step came again; try --faults redelivered")
             if session.tables:
                 await session.tables.recount()
             if self._counting:

@@ -16,7 +16,10 @@ def scope(options: ProbeOptions, session: Session, played: Sequence[ProgramDrive
     program = session.program
     strays = {c.line for d in played for c in d.log.calls if c.role in (Role.OTHER, Role.NO_ORDER)}
     unwatched = [*sorted(strays)[:_SHOWN], *outside.not_watched(session.lookout)]
-    unwatched += ["tables that a fault-free order leaves as they were, and texts in rows"] * bool(options.db)
+    if session.tables:
+        unjudged = session.tables.unjudged
+        unwatched += [*unjudged[: 2 * _SHOWN], *["further columns"] * (len(unjudged) > 2 * _SHOWN)]
+        unwatched.append("other tables, the texts in new rows")
     unwatched.append(f"whatever {'else ' * bool(program.tallies)}does not pass the proxy")
     yield f"Watched: {'; '.join(_watched(session))}. Not watched: {', '.join(unwatched)}."
     if bookkeeping := [str(step.number + 1) for step in program.steps if not step.fixed.is_effect]:

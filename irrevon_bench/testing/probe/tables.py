@@ -12,7 +12,7 @@ from irrevon_bench.model.calls import AMOUNT_SCALE, Basis, Ended, Ending, Measur
 from irrevon_bench.support.errors import InputError
 
 if TYPE_CHECKING:
-    from irrevon_bench.drivers.database import Database
+    from irrevon_bench.drivers.database import Database, Measure
 
 _GLANCE_S = 0.2
 _SKIPPED_IDS = 100  # a sequence may skip this many, and a random id would skip far more
@@ -20,7 +20,9 @@ _SKIPPED_IDS = 100  # a sequence may skip this many, and a random id would skip 
 _LIKE_A_LOG = re.compile(
     r"attempt|(^|[._])(logs?|tries)($|[._])|audit|histor|retr[iy]|heartbeat|session", re.I
 )
-_NO_AMOUNT = re.compile(r"(id|pid|status|code|state|version|_at|time|_ms|port|priority|kind|type)$", re.I)
+_NO_AMOUNT = re.compile(
+    r"((^|_)p?id|status|code|state|version|_at|time|_ms|date|stamp|_ts|ated|port|priority|kind|type)$", re.I
+)
 
 
 class Tables:
@@ -28,16 +30,21 @@ class Tables:
         """`named` are the patterns of --tables."""
         self.database, self._late_s = database, late_s
         self.unit: Counts = {}  # how one order moves each measure that is watched
+        self.unjudged: list[str] = []  # what an order changes besides
+        self.doubts: list[str] = []
         self._named = [each.strip().lower() for typed in named for each in typed.split(",")]
         self._before: Counts = {}
         self._above: dict[str, int] = {}
         self._runs: list[Counts] = []  # the fault-free ones
-        self._appended: set[str] | None = None
+        self._appended: set[str] = set()  # tables in which an order touches only the highest ids
+        self._doubtful: set[str] = set()  # tables in which it was seen not to
+        self._highest: dict[str, int] = {}
         self._carriers: set[str] = set()  # tables whose new rows hold an amount
         self._last: Tallied | None = None
 
     async def begin(self) -> None:
-        self._above = await self.database.highest_ids()
+        self._highest = await self.database.highest_ids()
+        self._above = {name: each for name, each in self._highest.items() if name in self._appended}
         self._before = await self.database.totals(self._above)
 
     async def change(self) -> Counts:
@@ -60,13 +67,19 @@ class Tables:
         self._last = None if is_over or driver.program.is_learning else tallied
         if driver.program.is_learning:
             self._runs.append(moved)
-            grown = change_of(self._above, await self.database.highest_ids())
-            appended = {
-                name
-                for name, by in grown.items()
-                if 0 < moved.get(name, 0) <= by <= _SKIPPED_IDS + moved[name]
-            }
-            self._appended = appended if self._appended is None else appended & self._appended
+            await self._note_what_only_grows(moved)
+
+    async def _note_what_only_grows(self, moved: Counts) -> None:
+        """Such a table need not be read whole, however long it is."""
+        grown = change_of(self._highest, await self.database.highest_ids())
+        newest = await self.database.totals(self._highest)
+        for name, each in self.database.measures.items():
+            rows = moved.get(each.table, 0)
+            is_in_order = (
+                each.table in self._highest and 0 < rows <= grown.get(each.table, 0) <= rows + _SKIPPED_IDS
+            )
+            if not is_in_order or not _are_alike(newest.get(name, 0), moved.get(name, 0)):
+                self._doubtful.add(each.table)
 
     async def recount(self) -> None:
         """Hold against the last trial whatever has come since it seemed to be over."""
@@ -74,34 +87,67 @@ class Tables:
             self._last.change, self._last = await self.change(), None
 
     def fix_unit(self) -> None:
-        """Watch what both fault-free orders moved alike. Of a table that gains rows, that is the rows."""
-        first, second, measures = *self._runs[-2:], self.database.measures
+        """Watch what both fault-free orders moved alike, and account for all else that they changed."""
+        measures, unreadable = self.database.measures, self.database.unreadable
         for pattern in self._named:
-            if not any(fnmatchcase(name.lower(), pattern) for name in measures):
+            if not any(fnmatchcase(name.lower(), pattern) for name in (*measures, *unreadable)):
                 tables = ", ".join(name for name, each in measures.items() if not each.column)
                 raise InputError(f"--tables {pattern!r} matches no table; they are {tables:.300}")
-        alike = {name: by for name, by in second.items() if abs(first.get(name, 0) - by) <= abs(by) / 1000}
-        for name, by in alike.items():
-            table, column = measures[name]
-            is_amount = table.key not in alike and by != AMOUNT_SCALE and not _NO_AMOUNT.search(name)
-            is_wanted = not self._named or self._is_named(table.key)
-            if (is_wanted and (not column or is_amount)) or (column and self._is_named(name, exactly=True)):
-                self.unit[name] = by
-        for name in (first | second).keys() - alike.keys():
-            if self._is_named(name) and not any(measures[each].table.key == name for each in self.unit):
-                raise CountFailed(
-                    f"two fault-free orders did not change {name} alike; give probe its own database"
-                )
-        if self._named and not self.unit:
-            raise CountFailed("a fault-free order added no row and moved no amount in what --tables names")
-        self._carriers = {
-            measures[name].table.key
-            for name, by in alike.items()
-            if measures[name].column and abs(by) > AMOUNT_SCALE * abs(alike.get(measures[name].table.key, 1))
-            if not _NO_AMOUNT.search(name)
-        }
-        amounts = {measures[name].table.key for name in self.unit if measures[name].column}
-        self.database.narrow(list(self.unit), (self._appended or set()) - amounts)
+        self.doubts += [
+            f"--db may not read {table}; grant it SELECT, or name the tables that are effects in --tables"
+            for table in sorted(unreadable)
+            if not self._named or self._is_named(table)
+        ]
+        for table in dict.fromkeys(measures[name].table for name in self._runs[-1]):
+            self._fix_table(table, {name: each for name, each in measures.items() if each.table == table})
+        if self._named and not (self.unit or self.doubts):
+            raise CountFailed("a fault-free order changed nothing that --tables names")
+        self._appended = set(self._highest) - self._doubtful
+        self.database.narrow(list(self.unit))
+
+    def _fix_table(self, table: str, measures: dict[str, "Measure"]) -> None:
+        first, second = self._runs[-2:]
+        moved = {name: each for name, each in measures.items() if name in second}
+        is_wanted, rows, judged, uneven = (
+            not self._named or self._is_named(table),
+            second.get(table, 0),
+            [],
+            [],
+        )
+        for name, (_, column, kind, _) in moved.items():
+            plain = f"{table}.{column}" if column else table
+            if kind is Measured.SPREAD and (rows or plain in moved):
+                continue
+            is_named = bool(column) and plain.lower() in self._named
+            is_a_counter = kind is Measured.AMOUNT and second[name] == AMOUNT_SCALE * max(1, rows)
+            is_unclear = (
+                kind is Measured.TEXT
+                or is_a_counter
+                or (kind is not Measured.FLAG and bool(_NO_AMOUNT.search(column or "")))
+            )
+            is_unclear |= bool(column and _LIKE_A_LOG.search(column))
+            if not (is_named or (is_wanted and not is_unclear)):
+                self.unjudged += [plain] if is_wanted and not (rows and kind is Measured.TEXT) else []
+            elif _are_alike(first.get(name, 0), second[name]):
+                judged.append(name)
+            elif is_named or not (table in judged or (_LIKE_A_LOG.search(table) and not self._named)):
+                uneven.append(plain)
+            else:
+                self.unjudged.append(plain)
+        self.unit |= {name: second[name] for name in judged}
+        if table in judged and any(measures[name].kind is Measured.AMOUNT for name in judged):
+            self._carriers.add(table)
+        if uneven:
+            self.doubts.append(
+                f"the two fault-free orders changed {uneven[0]} differently, so it cannot be judged; "
+                "let every "
+                "order have the same items and amounts, or name only the other tables in --tables"
+            )
+        elif self._is_named(table) and not judged:
+            self.doubts.append(
+                f"an order adds no row to {table} and moves no amount there; name a column in full, as in "
+                f"--tables {next(iter(moved)).removesuffix(' by row')}"
+            )
 
     @property
     def needs_a_rerun(self) -> bool:
@@ -115,21 +161,31 @@ class Tables:
         effect: --tables, an amount in it, a `rerun` that left it alone, or that it is all there is.
         """
         measures = self.database.measures
-        likely = [name for name in self.unit if not _LIKE_A_LOG.search(name)]
-        proved = [
+        # A column of a table that gains rows is judged only if that table is.
+        heads = {
+            name: measures[name].table if measures[name].table in self.unit else name for name in self.unit
+        }
+        likely = {name for name in heads.values() if not _LIKE_A_LOG.search(name)}
+        proved = {
             name
             for name in likely
             if measures[name].column or name in self._carriers or rerun.get(name) == self.unit[name]
-        ]
-        if self._named or (are_alone and len(self.unit) == 1):
-            proved = list(self.unit)
+        }
+        others = {measures[name].table for name in self._runs[-1]}
+        if self._named or (are_alone and len(others) == 1):
+            proved = set(heads.values())
         for name, by in self.unit.items():
-            measured = Measured.AMOUNT if measures[name].column else Measured.ROWS
-            is_effect = name in (proved or (likely if are_alone else ()))
-            yield StepFixed(
-                0, 0, name, source=Basis.TALLY, unit={name: by}, is_effect=is_effect, measured=measured
-            )
+            is_effect = heads[name] in (proved or (likely if are_alone else ()))
+            if is_effect or heads[name] == name:
+                kind = measures[name].kind
+                yield StepFixed(
+                    0, 0, name, source=Basis.TALLY, unit={name: by}, is_effect=is_effect, measured=kind
+                )
 
-    def _is_named(self, name: str, *, exactly: bool = False) -> bool:
-        patterns = [each for each in self._named if not exactly or name.lower() == each]
-        return any(fnmatchcase(name.lower(), each) for each in patterns)
+    def _is_named(self, name: str) -> bool:
+        return any(fnmatchcase(name.lower(), each) for each in self._named)
+
+
+def _are_alike(one: int, other: int) -> bool:
+    """Apart from the rounding of a sum of floats."""
+    return abs(one - other) <= abs(other) // 10**6

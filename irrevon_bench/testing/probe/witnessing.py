@@ -31,7 +31,8 @@ _NO_WITNESS = (
     "or name a write in --writes"
 )
 _NO_CHANGE = (
-    "the fault-free orders added no row and moved no amount alike in --db; check its URL, or add --count"
+    "the fault-free orders added no row and moved no amount alike in --db; check its URL, or name a "
+    "column in --tables"
 )
 
 
@@ -53,13 +54,17 @@ class Witnessing:
         steps, tallies = [step for step in program.steps if step.fixed.is_effect], list[StepFixed]()
         program.is_triggered |= bool(program.service and not program.steps)
         if tables:
+            for name in (*tables.database.measures, *tables.database.unreadable):
+                program.guard.secrets.allow(name.removesuffix(" by row"))
             tables.fix_unit()
+            self._lessons.doubts += tables.doubts
         if witness:
             try:
                 await witness.learn(
                     [each.log.runs[0] for each in self._runs], self._runs[-1].log.last_write_s
                 )
             except Uneven as uneven:
+                self._confirm_shared_keys(steps)
                 self._blame_a_shared_key(list(steps))
                 if uneven.is_second_lost and steps:
                     raise Unsound(causes.second_order_lost()) from None
@@ -71,13 +76,14 @@ class Witnessing:
             program.is_triggered = program.writes_later = True
         if witness:
             tallies += await self._cover(witness, steps)
+        self._confirm_shared_keys(steps)
         if tables:
             tallies += await self._tables(tables, are_alone=not (steps or tallies))
         for number, tally in enumerate(tallies, len(program.steps)):
             tally.step = number
         program.tallies = tallies
         if not (steps or tallies):
-            raise Unfit(_NO_WITNESS if not self._options.db else _NO_CHANGE)
+            raise Unfit(next(iter(self._lessons.doubts), _NO_CHANGE if tables else _NO_WITNESS))
         if self._options.before:
             events = (await self._session.play([], beside_another=True)).log.events
             self._lessons.can_seed_two = not (judge(events).findings or _has_failed(events))
@@ -90,6 +96,12 @@ class Witnessing:
                     f"{line} gives something new each time, so it may be no read; name it in --writes "
                     "or in --reads"
                 )
+
+    def _confirm_shared_keys(self, steps: list[Step]) -> None:
+        """Blame a write that was taken for the first order's, unless a count shows its effect."""
+        for step in steps:
+            if step.fixed.source is not Basis.COUNT and (found := self._lessons.repeats.get(step.line)):
+                raise Unsound(found)
 
     async def _tables(self, tables: Tables, *, are_alone: bool) -> Iterator[StepFixed]:
         rerun: Counts = {}
