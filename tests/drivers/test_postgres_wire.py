@@ -105,6 +105,28 @@ def proxy(server, names):
     assert not proxy.failures
 
 
+@pytest.mark.parametrize("is_simple", [True, False])
+def test_a_client_cannot_tell_that_its_statement_ran_ahead(proxy, names, is_simple, tmp_path):
+    """The second insert fails at its commit, and the third as it runs."""
+
+    def heard(fault):
+        with proxy.connect() as db, (tmp_path / "trace").open("w+") as trace:
+            db.execute("TRUNCATE orders")
+            db.pgconn.trace(trace.fileno())
+            db.pgconn.set_trace_flags(psycopg.pq.Trace.SUPPRESS_TIMESTAMPS)
+            for value in ("'a'", "'a'", "1 / (random() * 0)", "'b'"):
+                proxy.faults[:] = fault
+                sql = f"INSERT INTO orders (name) VALUES ({value}) RETURNING name".encode()
+                db.pgconn.exec_(sql) if is_simple else db.pgconn.exec_params(sql, [])
+            db.pgconn.untrace()
+            trace.seek(0)
+            return trace.read(), [(each.said, each.made) for each in proxy.answers[-4:]], names()
+
+    plain = heard([])
+    assert "23505" in plain[0]
+    assert heard(["overlap"]) == plain
+
+
 def simple(db, name):
     db.execute(f"INSERT INTO orders (name) VALUES ('{name}')")
 

@@ -34,6 +34,7 @@ class Asked:
     # Programs keep their own state on its wire. So a write may repeat, unless a witness or the user says no.
     is_bookkeeping: bool = False
     is_batch: bool = False  # its protocol says that each item of its list is an effect
+    has_landed: bool = False  # only its reply showed it to be a write, so no fault can keep it back
     # Of its connection. They are kept secret, and are never compared, so none is taken for a key.
     credentials: dict[str, str] = field(default_factory=dict)
 
@@ -121,6 +122,13 @@ class Exchange(ABC):
             await self.reply()
         else:
             self.drop()
+
+    async def run_ahead(self) -> bool:
+        """Let the upstream do all of it but commit, and say whether it has. Only `relay` may follow.
+
+        A request that both checks and writes can lose a race only if it is held between the two ends.
+        """
+        return False
 
     async def again(self, old: str = "", new: str = "", kept: str | None = None) -> Answer:
         """Send the upstream a copy of our own, with `new` in place of `old` in every part but `kept`.

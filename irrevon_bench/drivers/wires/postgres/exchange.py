@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from irrevon_bench.drivers.wires.base import SILENCE, Answer, Asked, Exchange
-from irrevon_bench.drivers.wires.postgres.framing import IDLE, Frame, Problem, own_statement
+from irrevon_bench.drivers.wires.postgres.framing import CLOSE_OWN, IDLE, SYNC, Frame, Problem, own_statement
 from irrevon_bench.drivers.wires.postgres.link import CHUNK_BYTES, PostgresLink
 from irrevon_bench.drivers.wires.postgres.session import Round
 from irrevon_bench.drivers.wires.postgres.transaction import Work
@@ -20,6 +20,7 @@ _PROBLEMS = {
     ),
     Meets.READ_ONLY: Problem("ERROR", "25006", "cannot execute a write in a read-only transaction"),
 }
+_PLAIN_WRITES = ("INSERT ", "UPDATE ", "DELETE ", "MERGE ")
 
 
 class Commit(Exchange):
@@ -30,6 +31,7 @@ class Commit(Exchange):
         self.owes_a_sync = False  # the client got an error, and what it sends before its next Sync is void
         self._link, self._held, self._was_forwarded = link, held, False
         self._refusal: list[Frame] | None = None
+        self._result: list[Frame] | None = None  # of statements that ran ahead, in a transaction of ours
         self._asked = Asked(
             upstream,
             ", ".join(work.verbs),
@@ -47,12 +49,25 @@ class Commit(Exchange):
     def asked(self) -> Asked:
         return self._asked
 
+    async def run_ahead(self) -> bool:
+        if not self._is_a_plain_autocommit():
+            return False
+        earlier = await self._ask(own_statement("BEGIN"))
+        await self._link.send(self._held)
+        await self._link.settle()
+        result = self._link.take()
+        self._link.keep()
+        self._result = [*_unasked(earlier), *(each for each in result if each.kind != "Z")]
+        return True
+
     async def forward(self) -> Answer:
         if self._was_forwarded:
             return SILENCE
         link, self._was_forwarded = self._link, True
         if link.is_dead:
             return Answer(Acceptance.UNKNOWN, trouble="the PostgreSQL server closed the connection")
+        if self._result is not None:
+            return await self._commit(self._result)
         if link.is_read_only and not self._asked.is_read:  # a pool's RESET ALL undoes the server's setting
             return await self._refuse(_PROBLEMS[Meets.READ_ONLY])
         await link.send(self._held)
@@ -60,14 +75,14 @@ class Commit(Exchange):
         return self._outcome()
 
     async def relay(self, served: Callable[[Answer], None] = lambda _: None) -> None:
-        self._link.may_spill = True
+        self._link.may_spill = self._result is None
         await super().relay(served)
 
     async def reply(self) -> None:
         kept = self._link.take()
         if self._refusal is not None:  # the rest answers our own statements
             kept = [*(each for each in kept if each.kind in "AS"), *self._refusal]
-        self._link.tell(kept)
+        self._link.tell([*(self._result or ()), *kept])
         self.is_answered = True
 
     async def spoil(self, meets: Meets) -> Answer:
@@ -87,6 +102,41 @@ class Commit(Exchange):
 
     async def caller_leaves(self) -> None:
         await self._link.caller_leaves()
+
+    def _is_a_plain_autocommit(self) -> bool:
+        """Whether the held messages are a whole implicit transaction, which does the same inside a BEGIN."""
+        link, kinds = self._link, "".join(each.message.kind for each in self._held)
+        if link.is_dead or link.is_read_only or link.is_mid_request or link.session.pending:
+            return False
+        statements = [each.statement for request in self._held for each in request.executions]
+        is_whole = kinds == "Q" or (kinds.endswith("S") and "B" in kinds.partition("E")[0])
+        return (
+            is_whole
+            and not (link.session.transaction.is_explicit or link.session.transaction.work.verbs)
+            and all(each.verbs and not each.copies_in for each in statements)
+            and all(verb.startswith(_PLAIN_WRITES) for each in statements for verb in each.verbs)
+        )
+
+    async def _ask(self, messages: Sequence[Frame]) -> list[Frame]:
+        """Send messages of our own, and take what the server says to them."""
+        link = self._link
+        await link.send([link.session.read(each) for each in messages])
+        await link.settle()
+        said = link.take()
+        link.keep()
+        return said
+
+    async def _commit(self, result: list[Frame]) -> Answer:
+        """End our transaction, and make `result` what the server would have said without it."""
+        ending = _unasked(await self._ask(own_statement("COMMIT")))
+        answer, has_failed = self._outcome(), any(each.kind == "E" for each in ending)
+        # A Query commits before it reports its last statement complete, and an extended one only after.
+        is_unreported = self._held[-1].message.kind == "Q" and [each.kind for each in result[-1:]] == ["C"]
+        complete = [result.pop()] if is_unreported else []
+        if has_failed:  # so the server skipped the Close of our statement
+            ending += _unasked(await self._ask([CLOSE_OWN, SYNC]))
+        result += ending + ([] if has_failed else complete) + ([] if self._link.is_dead else [IDLE])
+        return answer
 
     def _outcome(self) -> Answer:
         session = self._link.session
@@ -115,6 +165,11 @@ class Commit(Exchange):
         self.owes_a_sync = kinds[-1] == "E"
         self._refusal = [problem.message] if self.owes_a_sync else [problem.message, IDLE]
         return Answer(Acceptance.REFUSED, problem.said, made=False)
+
+
+def _unasked(messages: Sequence[Frame]) -> list[Frame]:
+    """The errors, notices, notifications and settings among the answers to statements of our own."""
+    return [each for each in messages if each.kind in "ENAS"]
 
 
 class Unreachable(Exchange):

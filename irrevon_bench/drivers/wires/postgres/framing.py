@@ -111,14 +111,17 @@ def copied(data: Frame) -> list[str]:
     return runs[:MAX_VALUES]
 
 
+_OWN_NAME = b"irrevon\0"
+CLOSE_OWN = Frame.of("C", b"S" + _OWN_NAME)
+
+
 def own_statement(sql: str) -> list[Frame]:
     """Messages that run a statement. Unlike a Query, they spare the client's unnamed statement."""
-    name = b"irrevon\0"
     return [
-        Frame.of("P", name + sql.encode() + bytes(3)),
-        Frame.of("B", b"\0" + name + bytes(6)),
+        Frame.of("P", _OWN_NAME + sql.encode() + bytes(3)),
+        Frame.of("B", b"\0" + _OWN_NAME + bytes(6)),
         Frame.of("E", bytes(5)),
-        Frame.of("C", b"S" + name),
+        CLOSE_OWN,
         SYNC,
     ]
 

@@ -20,6 +20,8 @@ class PostgresLink:
         self.caller, self._server, self.session = caller, server, PostgresSession()
         self.is_dead = False  # the server's side
         self.is_read_only = False
+        self.has_heard = False  # anything from the server
+        self.is_mid_request = False  # the server has had part of an extended query, and may owe answers to it
         self.may_spill = False  # no fault will strike the reply that is kept, so a long one need not wait
         self._kept: list[Frame] | None = None
         self._kept_bytes = 0
@@ -50,6 +52,7 @@ class PostgresLink:
     async def send(self, requests: Sequence[Round]) -> None:
         for each in requests:
             self.session.sent(each)
+            self.is_mid_request = each.message.kind in "PBDEC"
         if not self._server.writer.is_closing():
             self._server.writer.write(b"".join([each.message.raw for each in requests]))
             with suppress(*HUNG_UP):
@@ -78,6 +81,7 @@ class PostgresLink:
         try:
             with suppress(*HUNG_UP):
                 while data := await self._server.reader.read(CHUNK_BYTES):
+                    self.has_heard = True
                     await self._pass_on(framer.feed(data), len(data))
         finally:
             self.is_dead = True

@@ -1,7 +1,7 @@
 """Listens for PostgreSQL's clients, and sees each connection through its startup."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, urlsplit
 
@@ -14,6 +14,7 @@ from irrevon_bench.support.errors import InputError
 
 _USUAL_PORT, _LONGEST_STARTUP_BYTES = 5432, 10_000
 _CANCEL, _SSL, _GSS = 80877102, 80877103, 80877104
+_SILENT_S = 1  # after a startup; then the server is asked what it is
 _TLS_HELLO = b"\x16\x03"
 _INSISTING = {"require", "verify-ca", "verify-full", "true", "1", "direct"}
 _TLS_OPTIONS = {"sslmode", "ssl", "gssencmode", "channel_binding", "sslnegotiation"}
@@ -45,6 +46,7 @@ class PostgresWire(StreamWire):
         server.writer.write(startup)
         link = PostgresLink(caller, server)
         pump = asyncio.create_task(self._pump(link))
+        check = asyncio.create_task(self._check_silence(upstream, link))
         try:
             if int.from_bytes(startup[4:8]) == _CANCEL:
                 await pump
@@ -53,6 +55,23 @@ class PostgresWire(StreamWire):
         finally:
             server.writer.close()  # the server rolls back what is still open
             pump.cancel()
+            check.cancel()
+
+    async def _check_silence(self, upstream: Remote, link: PostgresLink) -> None:
+        """Tell a slow server from one that waits for the end of a line, as Redis does.
+
+        PostgreSQL hangs up on a line of text, or answers it with an error of its own.
+        """
+        await asyncio.sleep(_SILENT_S)
+        if link.has_heard:
+            return
+        with suppress(OSError, *HUNG_UP):
+            server = await upstream.connect()
+            with closing(server.writer):
+                server.writer.write(b"PING\r\n")
+                if await server.reader.read(1) not in (b"", b"E"):
+                    why = f"{upstream.origin} does not speak PostgreSQL's protocol"
+                    self.fail(InputError(f"{why}; try redis://HOST:PORT or tcp://HOST:PORT"))
 
     async def _pump(self, link: PostgresLink) -> None:
         try:
