@@ -139,13 +139,30 @@ def test_a_script_is_the_same_step_by_its_hash_and_by_its_text(bench, client):
     assert [(each.said, each.made) for each in bench.answers] == [("NOSCRIPT", False), ("OK", None)]
 
 
-def test_a_blocked_read_is_no_step_and_nor_is_the_write_behind_it_yet(bench, client, truth):
+def test_a_blocked_pop_is_a_step_only_once_it_has_taken_something(bench, client, truth):
     with ThreadPoolExecutor() as pool:
         popped = pool.submit(client.pipeline(False).brpop("q", 9).incr("n").execute)
         eventually(lambda: truth.info()["blocked_clients"])
         assert not bench.asked
         truth.lpush("q", "job")
         assert [list(popped.result()[0]), popped.result()[1]] == [[b"q", b"job"], 1]
+    found = [(each.line, each.fields, each.has_landed) for each in bench.asked]
+    assert found == [("BRPOP /q", {"arg2": "job"}, True), ("INCRBY /n", {"arg2": "1"}, False)]
+
+
+def test_a_pop_is_described_by_what_it_took(bench, client, truth):
+    truth.xgroup_create("log", "readers", mkstream=True)
+    assert not client.blpop("empty", 0.01)
+    client.xreadgroup("readers", "me", {"log": "0"})
+    assert not bench.asked
+    truth.xadd("log", {"order": "a"})
+    truth.zadd("due", {"b": 1})
+    truth.rpush("jobs", "c")
+    client.xreadgroup("readers", "me", {"log": ">"}, block=1)
+    client.bzpopmin(["empty", "due"])
+    client.blmove("jobs", "taken", 0)
+    assert [each.line for each in bench.asked] == ["XREADGROUP /log", "BZPOPMIN /due", "BLMOVE /jobs"]
+    assert all(job in each.fields.values() for job, each in zip("abc", bench.asked, strict=True))
 
 
 @pytest.mark.parametrize("behind", [b"", b"INCR n\r\n"])

@@ -79,7 +79,7 @@ class TestADjangoShopWithCelery:
 
     def test_sound(self, database, broker):
         flags = self.migrated("sound", f"{PYTHON} drain_celery.py && {PYTHON} shop.py relay")
-        some = "--faults", "killed-after,overlap", "--steps", "db INSERT*,pay*", "--depth", 1
+        some = "--faults", "killed-after,overlap", "--steps", "db INSERT*,*BRPOP*,pay*", "--depth", 1
         assert_clean(self.CHECKOUT, *database, *broker, *flags, some=some)
 
 

@@ -4,7 +4,7 @@ import asyncio
 from unittest.mock import Mock
 
 import pytest
-from probing import probe, told
+from probing import counts, probe, told
 from servers_redis import redis_server
 
 from irrevon_bench.drivers.processes.child import Child
@@ -30,14 +30,16 @@ def test_bookkeeping_keeps_its_place_though_a_heartbeat_does_not(queue, tmp_path
         {REDIS} rpush jobs $job
         [ $runs != 2 ] || {REDIS} set beat 1
     """
-    work = f"""while job=$({REDIS} --raw blmove jobs taken left right 0); do
+    work = f"""while {REDIS} blmove jobs taken left right 0; job=$({REDIS} --raw lindex taken 0); do
         sleep 0.5; {REDIS} incr attempts; {CHARGE}; {REDIS} del taken; done"""
     drain = f"[ $({REDIS} exists jobs taken) = 0 ]"
     flags = "--start", work, "--drain", drain
     found = probe("pay=plain", ["sh", "-c", script], *queue, *flags, "--faults", "reply-lost")
-    assert [step["method"] for step in found["steps"]] == ["RPUSH", "SET", "INCR", "POST", "DEL"]
-    assert {case["step"] for case in found["cases"]} == {1, 3, 4, 5}, told(found)
-    assert "Step 2 did not always come again, so it missed some faults." in found["notes"]
+    methods = [step["method"] for step in found["steps"]]
+    assert [each for each in methods if each != "BLMOVE"] == ["RPUSH", "SET", "INCR", "POST", "DEL"]
+    beat = methods.index("SET") + 1  # it races with the worker's BLMOVE
+    assert {case["step"] for case in found["cases"]} == {*range(1, 7)} - {beat}, told(found)
+    assert f"Step {beat} did not always come again, so it missed some faults." in found["notes"]
 
 
 def test_a_job_that_lands_after_the_drain_is_drained_too(queue):
@@ -46,6 +48,42 @@ def test_a_job_that_lands_after_the_drain_is_drained_too(queue):
     flags = "--drain", drain, "--faults", "commits-late", "--steps", "*RPUSH*", "--late", 3
     found = probe("pay=plain", command, *queue, *flags)
     assert found["result"] == "clean", told(found)
+
+
+def test_a_job_that_is_popped_is_lost_with_its_worker(queue):
+    work = f"""while job=$({REDIS} --raw blpop jobs 0); do job=${{job##*[!a-z0-9]}}; {CHARGE}; done"""
+    flags = "--start", work, "--drain", f"[ $({REDIS} exists jobs) = 0 ] && sleep 0.3", "--steps", "*BLPOP*"
+    faults = "--faults", "killed-after,killed-before,commits-late,overlap,slow", "--late", 2
+    found = probe("pay=plain", ["sh", "-c", f"{REDIS} rpush jobs {{run}}"], *queue, *flags, *faults)
+    results = {case["fault"]: case["result"] for case in found["cases"]}
+    assert (results, counts(found)) == ({"killed-after": "failed", "slow": "clean"}, {"lost": 1}), told(found)
+
+
+def test_a_job_that_is_moved_to_a_list_of_its_worker_is_not(queue):
+    work = f"""while :; do
+        job=$({REDIS} --raw lindex taken 0) || continue
+        [ "$job" ] || job=$({REDIS} --raw blmove jobs taken left right 0) || continue
+        {CHARGE} && {REDIS} lrem taken 1 $job; done"""
+    flags = "--start", work, "--drain", f"[ $({REDIS} exists jobs taken) = 0 ]", "--steps", "*BLMOVE*"
+    faults = "reply-lost", "error-after", "slow", "killed-after", "sigterm"
+    command = ["sh", "-c", f"{REDIS} rpush jobs {{run}}"]
+    found = probe("pay=plain", command, *queue, *flags, "--faults", ",".join(faults))
+    assert (found["result"], {case["fault"] for case in found["cases"]}) == ("clean", {*faults}), told(found)
+
+
+@pytest.mark.parametrize(
+    ("write", "result"),
+    [
+        ("hset o:{run} paid 1", "clean"),
+        ("hset last order {run}", "clean"),  # even its first send adds no field
+        ("set o:{run} paid", "cannot tell"),
+        ("hincrby o:{run} paid 1", "failed"),
+    ],
+)
+def test_a_write_that_only_overwrites_is_no_second_effect(queue, write, result):
+    flags = "--writes", f"{write.split()[0].upper()}*", "--faults", "reply-lost"
+    found = probe(queue[1], ["sh", "-c", f"{REDIS} {write} || {REDIS} {write}"], *queue[2:], *flags)
+    assert found["result"] == result, told(found)
 
 
 def test_a_services_connection_is_looked_up_once():

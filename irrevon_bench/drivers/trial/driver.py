@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -27,6 +27,7 @@ CLOCK_STOOD = "libfaketime could not move this program's clock"
 _NOT_KILLED = "the request came from a process that probe cannot kill; run that process with --start"
 _OUTAGE_FAILURES, _OUTAGE_S = 4, 2  # a failed lookup stays failed for a client's usual retries
 _TICK_S = 0.005
+_BLOCKED_S = 1  # a statement that has had no answer for this long waits for a lock of the other copy
 # In a fault-free run a write waits a moment, which shows whether others overlap it and whether its trigger
 # waits.
 _OVERLAP_SHOWS_S, _TRIGGER_WAITS_S = 0.02, 0.2
@@ -67,6 +68,7 @@ class ProgramDriver:
         self._copies = 0  # of an overlap, that are still placing the order
         self._outage: list[tuple[int, str, float]] = []  # one entry for each further failure
         self._latecomer: Sender | None = None
+        self._running_ahead: asyncio.Event | None = None  # is set once the struck request has done so
 
     async def play(self, *, may_defer: bool = False) -> None:
         """With `may_defer`, it stops once a worker has been killed, and `finish` must follow."""
@@ -109,6 +111,9 @@ class ProgramDriver:
             program.is_learning or bool(strike and BLOWS[strike.fault].meets in SIGNALS)
         )
         sender = await self.crew.sender(exchange.port, may_guess=not must_be_sure)
+        if is_write and self._running_ahead:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._running_ahead.wait(), _BLOCKED_S)
         if is_write and not (program.is_simulated(asked.upstream) or is_bookkeeping(program, asked)):
             program.guard.spend_write()
         call = self.log.identify(sender.worker, exchange, sender.order, is_read=not is_write)
@@ -117,6 +122,9 @@ class ProgramDriver:
             self.log.put_in_place_of_a_step(call)
         blow = self._blow_for(call, sender)
         self.log.called(call)
+        if asked.has_landed and (blow is not NO_FAULT or self.log.sightings[call.request].has_order):
+            self.log.delayed.add(call.request)  # while we hold the job, a drain sees an empty queue
+            self.log.withheld.add(call.request)
         injector = _ProgramInjector(exchange, self, call, sender)
         try:
             self._stir(call)
@@ -127,6 +135,7 @@ class ProgramDriver:
             await (injector.watched(self._watch) if self._watch and is_write else injector.impose(blow))
         finally:
             self.log.dropped(call)
+            self.log.withheld.discard(call.request)
             self._stir(call)
 
     async def take_late_write(self, exchange: Exchange) -> None:
@@ -136,7 +145,16 @@ class ProgramDriver:
         self.log.called(call)
         await _ProgramInjector(exchange, self, call, self._latecomer).impose(NO_FAULT)
 
-    async def hold(self, call: Called) -> None:
+    async def run_ahead(self, exchange: Exchange) -> bool:
+        """Let a request run up to its commit. Other writes wait meanwhile, or it might see their rows."""
+        self._running_ahead = done = asyncio.Event()
+        try:
+            return await exchange.run_ahead()
+        finally:
+            self._running_ahead = None
+            done.set()
+
+    async def hold(self, call: Called, *, has_run_ahead: bool) -> None:
         """Keep a request from the service until the other copy, or the other order, has reacted."""
         program, log, sent = self.program, self.log, len(self.log.calls)
         is_overlap = BLOWS[self.strikes[0].fault].meets is Meets.RIVAL
@@ -162,6 +180,11 @@ class ProgramDriver:
             self.crew.alive, have_met, idle_s, program.timeout_s / 2 + idle_s, is_starting
         ):
             log.doubt(NO_OVERLAP)
+        # The other copy's check is inside its request, so that must have run, and not only have come.
+        rivals = [log.sightings[each.request] for each in log.calls[sent:] if each.step == call.step]
+        deadline_s = time.monotonic() + _BLOCKED_S * has_run_ahead
+        while time.monotonic() < deadline_s and not all(each.answer for each in rivals):
+            await asyncio.sleep(_TICK_S)
 
     async def await_lateness(self, call: Called, asked: Asked) -> None:
         """Wait until the program has sent it again or has ended, or for as long as a service may take."""
@@ -338,6 +361,7 @@ class _ProgramInjector(Injector):
         super().__init__(exchange)
         self._driver, self._sender = driver, sender
         self._call = self._forwarded = call
+        self._has_run_ahead = False
 
     async def watched(self, watch: Watch) -> None:
         """Pass a write on with no fault, at the pace of a watcher."""
@@ -357,8 +381,11 @@ class _ProgramInjector(Injector):
         child.terminate()
         await wait_idle(lambda: [child], SIGTERM_FLIGHT_S, 2, lambda: child.gone)
 
+    async def run_ahead(self) -> None:
+        self._has_run_ahead = await self._driver.run_ahead(self.exchange)
+
     async def await_rival(self) -> None:
-        await self._driver.hold(self._call)
+        await self._driver.hold(self._call, has_run_ahead=self._has_run_ahead)
 
     async def await_lateness(self) -> None:
         await self._driver.await_lateness(self._call, self.exchange.asked)

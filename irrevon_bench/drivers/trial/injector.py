@@ -23,6 +23,8 @@ class Injector(ABC):
 
     async def impose(self, blow: Blow) -> None:
         lands, meets = blow
+        if lands is not Lands.NOW and self.exchange.asked.has_landed:
+            lands = Lands.NOW
         if meets in (Meets.REPLY, Meets.SIGTERM, *RACES) and lands is Lands.NOW:
             await self._after_a_wait(meets)
             return
@@ -45,6 +47,10 @@ class Injector(ABC):
     async def terminate(self) -> None:
         """Ask the caller to stop, and wait until it has had time to react."""
         await self.kill()
+
+    async def run_ahead(self) -> None:
+        """Take the request as near to its commit as its wire can, before a race."""
+        await self.exchange.run_ahead()
 
     async def await_rival(self) -> None:  # noqa: B027
         """Wait until another copy of the caller, or another order, has reacted."""
@@ -75,6 +81,7 @@ class Injector(ABC):
             self.heard(answer)
 
         if meets in RACES:
+            await self.run_ahead()
             await self.await_rival()
         elif meets is Meets.SIGTERM:
             await self.terminate()

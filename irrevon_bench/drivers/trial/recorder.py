@@ -51,7 +51,8 @@ class Recorder:
         self._salt = token_bytes(16)
         self._workers = self._requests = self._commands = 0
         self._in_flight: set[int] = set()  # writes
-        self.delayed: set[int] = set()  # bookkeeping that a fault has made land late
+        self.delayed: set[int] = set()  # bookkeeping that we have made land, or be answered, late
+        self.withheld: set[int] = set()  # those of them that have taken a job, which their caller lacks yet
         self._commands_before: dict[int, int] = {}  # by request: how often the command had started
         self._heard_success: set[int] = set()
         self._has_fired = False
@@ -68,7 +69,7 @@ class Recorder:
 
     @property
     def landed_late(self) -> set[int]:
-        return self.delayed - self._in_flight
+        return self.delayed - self._in_flight - self.withheld
 
     def accepted(self) -> list[Called]:
         return [call for call in self.calls if (answer := self.sightings[call.request].answer) and answer.ok]

@@ -1,6 +1,7 @@
 """The wire for Redis. A step is a write, a script, or a whole MULTI that holds one of those.
 
 All else is relayed as it comes. A step waits for the replies before it, so the next reply is its own.
+A blocking pop becomes a step only once it has taken something, since until then it belongs to no order.
 """
 
 import base64
@@ -9,7 +10,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha1
 from secrets import token_hex
@@ -48,6 +49,13 @@ _ZERO_IS_NOTHING = {
     *("HDEL", "HSETNX", "LINSERT", "LPUSHX", "LREM", "PFADD", "RPUSHX", "SADD", "SETNX", "SMOVE", "SREM"),
     *("UNLINK", "XACK", "XDEL", "XTRIM", "ZREM", "ZREMRANGEBYLEX", "ZREMRANGEBYRANK", "ZREMRANGEBYSCORE"),
 }
+# Their replies do not say whether anything changed, and a second one leaves what the first left.
+_OVERWRITES = {
+    *("SET", "SETEX", "PSETEX", "MSET", "GETSET", "GETEX", "SETBIT", "SETRANGE", "LSET", "HSET", "HMSET"),
+    *("ZADD", "GEOADD", "EXPIRE", "EXPIREAT", "PEXPIRE", "PEXPIREAT", "SDIFFSTORE", "SINTERSTORE"),
+    *("SUNIONSTORE", "ZDIFFSTORE", "ZINTERSTORE", "ZRANGESTORE", "ZUNIONSTORE"),
+}
+_COUNTS_THE_NEW = {"HSET", "ZADD", "GEOADD"}
 # Only these are repeated, since a script may begin its error with any value.
 _ERROR_CODES = {
     *("ASK", "BUSY", "BUSYGROUP", "BUSYKEY", "CROSSSLOT", "EXECABORT", "LOADING", "MISCONF", "MOVED"),
@@ -117,7 +125,7 @@ class _RedisLink(Conduit):
                 self._owed = max(0, self._owed - 1)
         self.tell(passed)
 
-    async def next_step(self) -> "_Step | None":
+    async def next_step(self) -> "_Step | _Pop | None":
         """Relay commands until one is a step. There is none once either side has left."""
         while command := await self._next_command():
             if not (self._table or command.name in _BEFORE_LOGIN or await self._learn()):
@@ -132,7 +140,11 @@ class _RedisLink(Conduit):
             elif command.name == "MULTI":
                 await self._begin(command)
                 continue
-            elif traits.writes and not traits.blocks:
+            elif traits.writes and traits.blocks:
+                if pop := await self._pop(command, traits):
+                    return pop
+                continue
+            elif traits.writes:
                 return _Step(self, [(command, traits)], None) if await self._settle() else None
             self._relay(command, traits)
         return None
@@ -147,6 +159,24 @@ class _RedisLink(Conduit):
             return None
         self._collected = None
         return collected[replies - 1]
+
+    async def _pop(self, command: Command, traits: Traits) -> "_Pop | None":
+        """Pass on a blocking write, and withhold its reply if it took something."""
+        if not await self._settle():
+            return None
+        self._collected = collected = list[RespMessage]()
+        await self.send(command.raw)
+        await self.until(lambda: collected or self.server_left or self.caller_left)
+        self._collected = None
+        if not collected:  # the server must learn at once that a worker has gone, or it would give it a job
+            await self.finish()
+            self.drop()
+            return None
+        self.withheld += b"".join(each.raw for each in collected)
+        if asked := describe_pop(self.upstream.name, command, traits, collected[0].value):
+            return _Pop(self, asked)
+        self.release()
+        return None
 
     async def _next_command(self) -> Command | None:
         while not (self.is_dropped or self.server_left):
@@ -253,6 +283,27 @@ class _Step(LinkExchange):
         return Answer(acceptance, _code(Error(text)))
 
 
+class _Pop(LinkExchange):
+    """A blocking write that the server has carried out, and whose reply is withheld."""
+
+    def __init__(self, link: _RedisLink, asked: Asked) -> None:
+        super().__init__(link)
+        self._asked = asked
+
+    @property
+    def asked(self) -> Asked:
+        return self._asked
+
+    async def forward(self) -> Answer:
+        return Answer(Acceptance.ACCEPTED, "OK", made=True)
+
+    async def spoil(self, meets: Meets) -> Answer:
+        text, acceptance = _SPELLED[Meets.ERROR]  # any other error would promise that nothing was taken
+        self._link.withheld[:] = b"-%b\r\n" % text
+        await self.reply()
+        return Answer(acceptance, _code(Error(text)))
+
+
 def table_of(listing: Value) -> Table:
     """Read the reply to COMMAND. Redis 6 names a blocking command only among its ACL categories."""
     table: Table = {}
@@ -309,6 +360,25 @@ def describe(upstream: str, commands: Sequence[Queued], *, is_multi: bool) -> As
     )
 
 
+def describe_pop(upstream: str, command: Command, traits: Traits, reply: Value) -> Asked | None:
+    """What a blocking write took, as if it had asked for just that. None if it took nothing."""
+    taken = list(_strings(reply))
+    if not taken or (command.name == "XREADGROUP" and set(taken) <= set(command.words)):
+        return None  # a stream that has no entry to give may still be named
+    # Of several keys, the reply names the one that was served.
+    key = taken.pop(0) if isinstance(reply, list) else command.words[traits.first_key]
+    as_if = Command.of(command.words[0], key, *taken), traits._replace(first_key=1)
+    return replace(describe(upstream, [as_if], is_multi=False), spellable=(Meets.ERROR,), has_landed=True)
+
+
+def _strings(value: Value) -> Iterator[bytes]:
+    if isinstance(value, bytes):
+        yield value
+    elif isinstance(value, list):
+        for each in value:
+            yield from _strings(each)
+
+
 def _script_name(command: Command) -> str:
     """The same for EVAL and EVALSHA, since a client falls back from one to the other."""
     script = b"".join(command.words[1:2])
@@ -354,24 +424,34 @@ def judge(commands: Sequence[Queued], reply: Value, *, is_multi: bool) -> Answer
     replies = reply if is_multi and isinstance(reply, list) else [reply]
     if error := next((each for each in replies if isinstance(each, Error)), None):
         return Answer(Acceptance.UNKNOWN, _code(error))
-    made = {_made(c, each) for (c, traits), each in zip(commands, replies, strict=False) if traits.writes}
+    writes = [(c, each) for (c, traits), each in zip(commands, replies, strict=False) if traits.writes]
+    made = {_made(*each) for each in writes}
+    open_ones = [(command, each) for command, each in writes if _made(command, each) is not False]
+    adds_nothing = bool(open_ones) and all(c.name in _COUNTS_THE_NEW and each == 0 for c, each in open_ones)
     # A number is a length or a count, which the core must not take for an id.
     fields = {"reply": printable(reply)} if isinstance(reply, bytes) else {}
     said = "nil" if reply is None else "OK"
-    return Answer(Acceptance.ACCEPTED, said, fields, made=True in made or (None if None in made else False))
+    has_made = True in made or (None if None in made else False)
+    return Answer(Acceptance.ACCEPTED, said, fields, is_replay=adds_nothing, made=has_made)
 
 
 def _made(command: Command, reply: Value) -> bool | None:
+    """Whether a write made an effect. Of one that may only have overwritten, nobody can say."""
     name = command.name
     if name in _SCRIPTS:
         return None
-    if name == "SET" and b"GET" in (options := {each.upper() for each in command.words[3:]}):
-        return reply is None if b"NX" in options else reply is not None or b"XX" not in options
-    if name == "ZADD" and reply == 0:  # it counts new members only, though it may have moved old ones
-        return not {b"NX", b"CH"} & {each.upper() for each in command.words[2:5]}
+    if name == "SET":
+        options = {each.upper() for each in command.words[3:]}
+        if b"NX" in options:
+            return (reply is None) == (b"GET" in options)
+        return False if reply is None and b"XX" in options else None
+    if name == "ZADD" and {b"NX", b"CH", b"INCR"} & {each.upper() for each in command.words[2:5]}:
+        return reply not in (None, 0)
+    if name in _OVERWRITES:
+        return False if reply == 0 and name in _ZERO_IS_NOTHING else None
     if isinstance(reply, int):
         return reply > 0 or name not in _ZERO_IS_NOTHING
-    return name == "GETSET" or reply not in (None, [])
+    return reply not in (None, [])
 
 
 def _code(error: Error) -> str:

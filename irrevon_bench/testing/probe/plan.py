@@ -12,7 +12,17 @@ from irrevon_bench.drivers.wires.base import place
 from irrevon_bench.model import faults
 from irrevon_bench.model.calls import Called, Measured, Role, WireHistory
 from irrevon_bench.model.events import FaultFired
-from irrevon_bench.model.faults.blows import AFTER_THE_WORK, BLOWS, ERRORS, FLAWS, RACES, SIGNALS, Meets
+from irrevon_bench.model.faults.blows import (
+    AFTER_THE_WORK,
+    BLOWS,
+    ERRORS,
+    FLAWS,
+    RACES,
+    SIGNALS,
+    Blow,
+    Lands,
+    Meets,
+)
 from irrevon_bench.oracle.programs.trace import WireTrace
 from irrevon_bench.support.errors import InputError
 from irrevon_bench.testing.probe.options import ProbeOptions
@@ -72,7 +82,7 @@ def first_trials(
         [Strike(name, step.number)]
         for step in steps
         for name in names
-        if _has_a_meaning(BLOWS[name].meets, step, program)
+        if _has_a_meaning(BLOWS[name], step, program)
         for _ in range(repeat if BLOWS[name].meets in RACES else 1)
     ]
     trials += [[Strike("slow", line=line)] for line in reads if "slow" in names]
@@ -110,7 +120,10 @@ def left_out(tried: Collection[str], program: Program) -> list[str]:
     return [kind.name for kind in OFFERED if kind.name not in tried and BLOWS[kind.name].meets not in unspelt]
 
 
-def _has_a_meaning(meets: Meets, step: Step, program: Program) -> bool:
+def _has_a_meaning(blow: Blow, step: Step, program: Program) -> bool:
+    lands, meets = blow
+    if step.example.has_landed and (lands is not Lands.NOW or meets in RACES):
+        return False
     if meets is Meets.OTHER_ORDER:  # with no token, a second order would be the first one again
         return any(each.has_token for each in program.steps)
     return meets not in AFTER_THE_WORK and meets not in (ERRORS | FLAWS) - set(step.example.spellable)

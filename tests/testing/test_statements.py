@@ -1,0 +1,41 @@
+"""`probe` on single statements that commit by themselves, in a real PostgreSQL."""
+
+import sys
+
+import pytest
+from probing import probe, told
+from servers_postgres import postgres
+from servers_redis import redis_server
+from support import cli
+
+psycopg = pytest.importorskip("psycopg")
+pytestmark = pytest.mark.ci
+CLIENT = """
+import os, sys, psycopg
+cursor = getattr(psycopg, sys.argv[1])(psycopg.connect(os.environ["IRREVON_URL"], autocommit=True))
+cursor.execute(sys.argv[2], {"ref": os.environ["IRREVON_RUN"]})
+assert cursor.connection.info.transaction_status.name == "IDLE"
+"""
+CREDIT = (
+    "INSERT INTO credits SELECT %(ref)s::text, 500 WHERE NOT EXISTS (SELECT FROM credits WHERE ref = %(ref)s)"
+)
+
+
+@pytest.mark.parametrize("cursor", ["ClientCursor", "Cursor"], ids=["simple", "extended"])
+@pytest.mark.parametrize(("constraint", "result"), [("", "failed"), ("UNIQUE", "clean")])
+def test_a_check_inside_the_insert_loses_a_race_and_a_constraint_does_not(cursor, constraint, result):
+    with postgres() as url:
+        with psycopg.connect(url) as db:
+            db.execute(f"CREATE TABLE credits (ref text {constraint}, cents int)")
+        command = [sys.executable, "-c", CLIENT, cursor, f"{CREDIT} ON CONFLICT DO NOTHING"]
+        found = probe(url, command, "--db", url, "--faults", "overlap", "--repeat", 2)
+    assert {case["result"] for case in found["cases"]} == {result}, told(found)
+
+
+def test_a_redis_server_is_said_not_to_speak_postgresql():
+    with redis_server() as url:
+        command = sys.executable, "-c", CLIENT, "Cursor", CREDIT
+        upstream = url.replace("redis://", "postgresql://app@")
+        done = cli("probe", "--upstream", upstream, "--count", "echo 0", "--timeout", 5, "--", *command)
+    assert done.returncode == 2
+    assert "does not speak PostgreSQL" in done.stderr
