@@ -206,7 +206,8 @@ def by_command(command: str, environment: Mapping[str, str], timeout_s: float) -
         try:
             child = await supervisor.start(_Printer, ["sh", "-c", command.replace("{run}", run)])
             child.stdin.close()
-            await asyncio.wait_for(child.closed.wait(), timeout_s)
+            async with asyncio.timeout(timeout_s):
+                await child.closed.wait()
         except TimeoutError:
             raise CountFailed(f"--count did not end within {timeout_s:g} s") from None
         finally:

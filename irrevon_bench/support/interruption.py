@@ -14,7 +14,7 @@ from typing import Any
 
 _STOPS = ("SIGINT", "SIGTERM", "SIGHUP")
 _ECHO_S = 0.5  # `timeout` signals a process and then its group, which is one request
-_CANCEL_AGAIN_S = 1  # Python 3.11's `wait_for` swallows a cancellation that comes with its result
+_CANCEL_AGAIN_S = 1  # a library may swallow a cancellation that comes with its result
 _SHOW_CURSOR = b"\x1b[?25h\n"
 
 

@@ -93,7 +93,8 @@ class Server:
             waits_ms = [c.next_due_ms - c.now_ms + 1 for c in clocks if c.next_due_ms is not None]
             self._news.clear()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), min(waits_ms) / 1000 if waits_ms else None)
+                async with asyncio.timeout(min(waits_ms) / 1000 if waits_ms else None):
+                    await self._news.wait()
 
     async def _handle(self, request: HttpRequest, port: int) -> HttpResponse | None:
         if (root := request.path.strip("/").partition("/")[0]) not in self._apis:

@@ -52,7 +52,8 @@ class WorkerProcess(Child):
         """Close its input, and give it a moment to say whatever it still has to say."""
         self.stdin.close()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.exited.wait(), _DRAIN_S)
+            async with asyncio.timeout(_DRAIN_S):
+                await self.exited.wait()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self._output_bytes += len(data)
@@ -85,7 +86,8 @@ class WorkerProcess(Child):
 
     async def _await_answer(self, timeout_s: float) -> Outcome | Failure:
         try:
-            return await asyncio.wait_for(self._answer, timeout_s)
+            async with asyncio.timeout(timeout_s):
+                return await self._answer
         except TimeoutError:
             return Failure(StopReason.HUNG, f"gave no answer within {timeout_s:g} s")
 

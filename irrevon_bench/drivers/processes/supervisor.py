@@ -53,7 +53,8 @@ class Supervisor:
         child = await self.start(Child, command, variables, started)
         child.stdin.close()
         with suppress(TimeoutError):
-            await asyncio.wait_for(child.exited.wait(), timeout_s)
+            async with asyncio.timeout(timeout_s):
+                await child.exited.wait()
         if not child.gone:
             child.kill(f"after {timeout_s:g} s", StopReason.HUNG)
         return child

@@ -113,7 +113,8 @@ class ProgramDriver:
         sender = await self.crew.sender(exchange.port, may_guess=not must_be_sure)
         if is_write and self._running_ahead:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._running_ahead.wait(), _BLOCKED_S)
+                async with asyncio.timeout(_BLOCKED_S):
+                    await self._running_ahead.wait()
         if is_write and not (program.is_simulated(asked.upstream) or is_bookkeeping(program, asked)):
             program.guard.spend_write()
         call = self.log.identify(sender.worker, exchange, sender.order, is_read=not is_write)

@@ -99,7 +99,8 @@ async def fetch(origin: Origin, request: Request, timeout_s: float) -> Response:
     """One request, on a connection of its own."""
     client = Client(origin)
     try:
-        return await asyncio.wait_for(client.fetch(request), timeout_s)
+        async with asyncio.timeout(timeout_s):
+            return await client.fetch(request)
     except TimeoutError:
         raise NoReply(f"{origin} did not answer within {timeout_s:g} s") from None
     finally:
