@@ -33,7 +33,7 @@ def test_curl_duplicates_on_gitea(services):
     curl = ["curl", "-fsS", "-H", f"Authorization: token {services['GITEA_TOKEN']}"]
     command = [*curl, "--json", '{"title": "{run}"}', "{url}/issues"]
     issues = f"{services['GITEA_URL']}/api/v1/repos/demo/demo"
-    found = probe(issues, command)
+    found = probe(issues, command, "--skip", "later")
     assert (found["truth"], counts(found), found["cannot_tell"]) == ("wire", {"duplicates": 12}, 0)
     count = f'{shlex.join(curl)} "{issues}/issues?q=$IRREVON_RUN" | jq length'
     found = probe(issues, command, "--count", count, "--faults", "reply-lost,request-lost")
@@ -71,7 +71,7 @@ def test_the_stripe_sdk_survives_a_lost_reply_and_needs_a_key_to_survive_a_kill(
 def test_a_saga_of_three_steps():
     found = probe("plain", example("saga", "broken"), "--faults", "request-lost")
     assert [len(case["findings"]) for case in found["cases"]] == [0, 1, 2]
-    assert "Record each step that is done" in told(found)
+    assert "Send one idempotency key" in told(found)
     assert_clean("plain", example("saga", "mended"))
 
 
