@@ -44,9 +44,9 @@ def finish(folder, **options):
     return json.loads(done.stdout)
 
 
-def valid_runs(folder):
+def valid_runs(folder, *, only_mid_run=False):
     with suppress(IrrevonError), open_campaign(folder) as campaign:
-        return len(campaign.valid)
+        return 0 if only_mid_run and not campaign.unfinished else len(campaign.valid)
     return 0
 
 
@@ -54,12 +54,12 @@ def valid_runs_when_frozen(process, folder):
     process.send_signal(signal.SIGSTOP)
     assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
     with TemporaryDirectory() as copy:  # the process may hold the store's lock
-        return valid_runs(Path(shutil.copytree(folder, copy, dirs_exist_ok=True)))
+        return valid_runs(Path(shutil.copytree(folder, copy, dirs_exist_ok=True)), only_mid_run=True)
 
 
 @contextmanager
 def under_way(folder, runs=24):
-    """A campaign's process, frozen once it has stored this many runs."""
+    """A campaign's process, frozen in the middle of a run once it has stored this many."""
     command = [*COMMAND, "run", *FLAGS, "--jobs", "2", "--out", folder]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
         try:

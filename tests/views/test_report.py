@@ -216,7 +216,8 @@ def test_a_check_that_fails_passes_or_cannot_tell(tmp_path):
     assert "DUPLICATE: " in failed.part("examples").text
     clean = checked(tmp_path / "right", sys.executable, EXAMPLES / "workers" / "right.py")
     assert "Yes, in every trial" in clean.text
-    mute = checked(tmp_path / "mute", "sh", "-c", 'echo "$0" >&2; sleep 60', HOSTILE, timeout=1)
+    (said := tmp_path / "said").write_text(f"{HOSTILE}\n")  # an argument would be hidden
+    mute = checked(tmp_path / "mute", "sh", "-c", 'cat "$0" >&2; sleep 60', said, timeout=1)
     assert "none ? cannot tell" in mute.text
     assert HOSTILE in mute.text
     assert not {"script", "img"} & {tag for tag, _ in mute.tags}
