@@ -252,6 +252,14 @@ def test_no_change_that_an_order_makes_passes_in_silence(shop, statement, tables
 
 
 @ci
+def test_a_counter_that_each_step_raises_is_named_but_not_blamed(sqlite):
+    found = sqlite.probe(
+        [*SHOP, "runs", ORDER, "UPDATE wallets SET balance = balance + 3"], "--faults", "redelivered"
+    )
+    assert (failures(found), "Not watched: wallets.balance" in found["scope"]) == ({}, True)
+
+
+@ci
 def test_money_is_an_amount_and_a_table_that_cannot_be_read_is_named(on_postgres):
     setup = (
         "CREATE TABLE tills AS SELECT 0::money AS cash",

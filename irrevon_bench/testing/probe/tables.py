@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from irrevon_bench.drivers.database import Database, Measure
 
 _GLANCE_S = 0.2
+_MOST_TRIES = 4  # in a fault-free order
 _SKIPPED_IDS = 100  # a sequence may skip this many, and a random id would skip far more
 # These names only withhold blame. Such a table or column is judged once --tables names it.
 _LIKE_A_LOG = re.compile(
@@ -119,7 +120,7 @@ class Tables:
             if kind is Measured.SPREAD and (rows or plain in moved):
                 continue
             is_named = bool(column) and plain.lower() in self._named
-            is_a_counter = kind is Measured.AMOUNT and second[name] == AMOUNT_SCALE * max(1, rows)
+            is_a_counter = kind is Measured.AMOUNT and self._may_count_tries(name, rows)
             is_unclear = (
                 kind is Measured.TEXT
                 or is_a_counter
@@ -148,6 +149,11 @@ class Tables:
                 f"an order adds no row to {table} and moves no amount there; name a column in full, as in "
                 f"--tables {next(iter(moved)).removesuffix(' by row')}"
             )
+
+    def _may_count_tries(self, name: str, rows: int) -> bool:
+        """Whether a column rises by one for each new row, or as it would by one for each of a few steps."""
+        first, second = (each.get(name, 0) / AMOUNT_SCALE for each in self._runs[-2:])
+        return second == max(1, rows) or (first == second and second in range(1, _MOST_TRIES + 1))
 
     @property
     def needs_a_rerun(self) -> bool:
