@@ -16,6 +16,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import MONEY
 from sqlalchemy.exc import ArgumentError, NoSuchModuleError, SQLAlchemyError
 
+from irrevon_bench.drivers.live.sql_store import with_our_driver
 from irrevon_bench.drivers.witnesses import CountFailed, Counts
 from irrevon_bench.model.calls import AMOUNT_SCALE, Measured
 from irrevon_bench.support.errors import InputError
@@ -34,6 +35,11 @@ class Measure(NamedTuple):
     kind: Measured
     expression: sa.ColumnElement[Any]
 
+    @property
+    def place(self) -> str:
+        """Its table or column, as --tables names that."""
+        return f"{self.table}.{self.column}" if self.column else self.table
+
 
 class Database:
     def __init__(self, typed: str) -> None:
@@ -42,9 +48,7 @@ class Database:
         self.unreadable: set[str] = set()  # tables
         self._tables: dict[str, sa.Table] = {}
         try:
-            url = sa.make_url(typed)
-            if url.drivername in ("postgresql", "postgres"):
-                url = url.set(drivername="postgresql+psycopg")
+            url = with_our_driver(typed)
             self._file = Path(url.database or "").absolute() if url.get_backend_name() == "sqlite" else None
             if self._file and url.database in (None, "", ":memory:"):
                 raise InputError("--db needs a file that your program shares, as in sqlite:///shop.db")

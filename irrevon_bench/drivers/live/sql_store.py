@@ -51,11 +51,16 @@ def count_entries(url: str, trial: str) -> int:
         return len(db.execute(_OF_TRIAL, {"trial": trial}).all())
 
 
+def with_our_driver(url: str) -> sql.URL:
+    """Parse a URL. PostgreSQL's gets the driver of the `postgres` extra, unless it names another."""
+    parsed = sql.make_url(url)
+    is_bare = parsed.drivername in ("postgres", "postgresql")
+    return parsed.set(drivername="postgresql+psycopg") if is_bare else parsed
+
+
 @cache
 def _engine(url: str) -> sql.Engine:
-    parsed = sql.make_url(url)
-    if parsed.drivername in ("postgres", "postgresql"):
-        parsed = parsed.set(drivername="postgresql+psycopg")
+    parsed = with_our_driver(url)
     if parsed.get_backend_name() != "sqlite":
         return sql.create_engine(parsed, isolation_level="AUTOCOMMIT")
     if parsed.database in (None, "", ":memory:"):

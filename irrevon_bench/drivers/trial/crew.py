@@ -59,6 +59,11 @@ class Program:
         return any(step.fixed.is_effect for step in self.steps)
 
     @property
+    def may_hide_effects(self) -> bool:
+        """Whether it has bookkeeping or no step at all, so that only a witness shows some of its effects."""
+        return not (self.steps and all(step.fixed.is_effect for step in self.steps))
+
+    @property
     def is_counted(self) -> bool:
         """Whether --count speaks for anything."""
         lines = [*(step.fixed for step in self.steps), *self.tallies]

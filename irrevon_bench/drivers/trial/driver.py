@@ -218,9 +218,8 @@ class ProgramDriver:
             has_succeeded = any(await placing)
         finally:
             placing.cancel()
-            placing.add_done_callback(
-                lambda done: done.cancelled() or done.exception()
-            )  # or asyncio reports it
+            # Unless its end is fetched, asyncio prints a traceback.
+            placing.add_done_callback(lambda done: done.cancelled() or done.exception())
         await self._glance(self.program.service is not None)
         self.is_deferred = may_defer and await crew.outlives_its_worker()
         if self.is_deferred:

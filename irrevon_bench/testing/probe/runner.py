@@ -71,9 +71,7 @@ class _Planner:
         self._counting: Counting | None = None
         self._played: list[ProgramDriver] = []
         self._notes: list[str] = []
-        self._misses: Counter[int | None] = (
-            Counter()
-        )  # by a step that has never been struck, such as a heartbeat
+        self._misses: Counter[int | None] = Counter()  # by a step that has never been struck
         self._recurred: set[tuple[str, str | None]] = set()  # the findings about tables that have come twice
 
     async def run(self, progress: Progress) -> Result:

@@ -109,14 +109,10 @@ class Tables:
     def _fix_table(self, table: str, measures: dict[str, "Measure"]) -> None:
         first, second = self._runs[-2:]
         moved = {name: each for name, each in measures.items() if name in second}
-        is_wanted, rows, judged, uneven = (
-            not self._named or self._is_named(table),
-            second.get(table, 0),
-            [],
-            [],
-        )
-        for name, (_, column, kind, _) in moved.items():
-            plain = f"{table}.{column}" if column else table
+        is_wanted, rows = not self._named or self._is_named(table), second.get(table, 0)
+        judged, uneven = [], []
+        for name, measure in moved.items():
+            plain, column, kind = measure.place, measure.column, measure.kind
             if kind is Measured.SPREAD and (rows or plain in moved):
                 continue
             is_named = bool(column) and plain.lower() in self._named
@@ -141,13 +137,12 @@ class Tables:
         if uneven:
             self.doubts.append(
                 f"the two fault-free orders changed {uneven[0]} differently, so it cannot be judged; "
-                "let every "
-                "order have the same items and amounts, or name only the other tables in --tables"
+                "let every order have the same items and amounts, or name only the other tables in --tables"
             )
         elif self._is_named(table) and not judged:
             self.doubts.append(
                 f"an order adds no row to {table} and moves no amount there; name a column in full, as in "
-                f"--tables {next(iter(moved)).removesuffix(' by row')}"
+                f"--tables {next(iter(moved.values())).place}"
             )
 
     def _may_count_tries(self, name: str, rows: int) -> bool:

@@ -54,8 +54,11 @@ class Witnessing:
         steps, tallies = [step for step in program.steps if step.fixed.is_effect], list[StepFixed]()
         program.is_triggered |= bool(program.service and not program.steps)
         if tables:
-            for name in (*tables.database.measures, *tables.database.unreadable):
-                program.guard.secrets.allow(name.removesuffix(" by row"))
+            for name in (
+                *(each.place for each in tables.database.measures.values()),
+                *tables.database.unreadable,
+            ):
+                program.guard.secrets.allow(name)
             tables.fix_unit()
             self._lessons.doubts += tables.doubts
         if witness:
@@ -70,9 +73,7 @@ class Witnessing:
                     raise Unsound(causes.second_order_lost()) from None
                 raise
         units = (witness.unit if witness else {}) | (tables.unit if tables else {})
-        if len(steps) < max(1, len(program.steps)) and not (
-            reaches(self._runs[-1].glanced, units) or self._options.drain
-        ):
+        if program.may_hide_effects and not (reaches(self._runs[-1].glanced, units) or self._options.drain):
             program.is_triggered = program.writes_later = True
         if witness:
             tallies += await self._cover(witness, steps)
@@ -123,7 +124,7 @@ class Witnessing:
 
         If the program has bookkeeping or no wire, what no step was seen to move is a line of its own.
         """
-        has_tallies = len(steps) < max(1, len(self._session.program.steps))
+        has_tallies = self._session.program.may_hide_effects
         units = await self._units(witness, is_patient=witness.lag_s > 0)
         if (
             _remainder(witness.unit, units)
